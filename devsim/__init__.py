@@ -1,0 +1,1 @@
+"""Simulate decentralised federated learning on real contact networks."""

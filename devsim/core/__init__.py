@@ -1,0 +1,1 @@
+"""What every other package stands on: settings, time, randomness, errors and threads."""

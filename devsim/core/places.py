@@ -1,0 +1,44 @@
+"""Where devsim's own files live, and how files are fingerprinted and written."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+
+def bundled(folder: str) -> Path:
+    """Return `scenarios` or `traces`: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def cache(topic: str) -> Path:
+    """Return a folder for files that can be made again. `DEVSIM_CACHE` moves it."""
+    folder = Path(os.environ.get("DEVSIM_CACHE") or platformdirs.user_cache_dir("devsim")) / topic
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def checksum(path: Path) -> str:
+    """Return the SHA-256 of a file, or of the names and contents of the files in a folder."""
+    if path.is_dir():
+        files = sorted(file for file in path.rglob("*") if file.is_file())
+        listing = "".join(f"{f.relative_to(path).as_posix()} {checksum(f)}\n" for f in files)
+        return hashlib.sha256(listing.encode()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write to, which then becomes `path` whole or not at all."""
+    partial = path.with_name(f".partial-{uuid.uuid4().hex}-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The theory: how influence spreads over contacts. No torch."""

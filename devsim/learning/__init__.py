@@ -1,0 +1,1 @@
+"""Data, models and the bank that trains them."""

@@ -1,0 +1,1 @@
+"""What two devices do when they meet."""

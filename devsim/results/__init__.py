@@ -1,0 +1,1 @@
+"""Result folders, statistics, figures and the report."""
