@@ -1,0 +1,130 @@
+"""The inverse participation ratio (Eq. 5): how few initial models each model is still made of.
+
+The state is one array with a row for each device, which `mix` updates like a bank of models.
+Exactly, in float64, it is the influence matrix less 1/N. Sketched, in float32, it is that matrix
+times K columns of random signs over sqrt(K). Either way a row's sum of squares is the device's
+IPR less 1/N, with no cancellation, under any rule that moves models toward each other.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from devsim.contacts.network import NO_CONTACTS, Block, Network
+from devsim.core.arrays import Floats, Times, summing_kernel
+from devsim.core.errors import InputError
+from devsim.core.streams import Streams
+from devsim.core.threads import Threads
+from devsim.core.time import readable
+from devsim.diffusion.mixing import mix
+
+EXACT_UP_TO = 2048
+"""Devices. Beyond this the default is a sketch."""
+
+SKETCH_COLUMNS = 64
+
+
+class Ipr(NamedTuple):
+    """One reading."""
+
+    excess: float
+    """The mean over devices of IPR - 1/N."""
+
+    error: float
+    """The standard error that the sketch adds to `excess`; zero when exact."""
+
+    devices: Floats
+    """Each device's IPR - 1/N."""
+
+
+class IprCurve(NamedTuple):
+    """The fields of `Ipr`, with a first axis for `time`."""
+
+    time: Times
+    excess: Floats
+    error: Floats
+    devices: Floats
+
+
+def default_columns(size: int) -> int | None:
+    """Return the width of the sketch for `size` devices, or None where exact is affordable."""
+    return None if size <= EXACT_UP_TO else SKETCH_COLUMNS
+
+
+def initial_state(size: int, columns: int | None, streams: Streams) -> Floats:
+    """Return the state before any contact: exact if `columns` is None, else a sketch that wide."""
+    if columns is None:
+        return np.eye(size) - 1 / size
+    signs = streams.generator("ipr sketch").integers(0, 2, (size, columns), np.int8) * 2 - 1
+    # Centred here and never again: under a one-way rule the mean's drift is part of the IPR.
+    state: Floats = signs - signs.mean(axis=0).astype(np.float32)
+    state *= np.float32(columns**-0.5)
+    return state
+
+
+def read_ipr(state: Floats) -> Ipr:
+    """Return the IPR that a state holds."""
+    size, width = state.shape
+    by_device, by_column = _sums_of_squares(state)
+    # Each column of a sketch is an independent estimate.
+    error = 0.0 if state.dtype == np.float64 else by_column.std(ddof=1) * width**0.5 / size
+    return Ipr(float(by_device.mean()), float(error), by_device)
+
+
+@summing_kernel
+def _sums_of_squares(state: Floats) -> tuple[Floats, Floats]:
+    by_row, by_column = np.empty(state.shape[0]), np.zeros(state.shape[1])
+    for row in range(state.shape[0]):
+        total = 0.0
+        for column in range(state.shape[1]):
+            square = np.float64(state[row, column]) ** 2
+            total += square
+            by_column[column] += square
+        by_row[row] = total
+    return by_row, by_column
+
+
+def ipr_curve(
+    network: Network,
+    times: Sequence[int] | Times,
+    *,
+    weight: float = 0.5,
+    columns: int | None = None,
+    streams: Streams | None = None,
+) -> IprCurve:
+    """Return the IPR under averaging at each of `times`, which are rising nanoseconds.
+
+    It is exact up to `EXACT_UP_TO` devices, unless `columns` asks for a sketch. `streams` draws
+    the sketch's signs.
+    """
+    columns = columns or default_columns(network.size)
+    state = initial_state(network.size, columns, streams or Streams(0))
+    readings = [read_ipr(state) for _ in replay(state, network, times, weight)]
+    return IprCurve(np.asarray(times, np.int64), *map(np.array, zip(*readings, strict=True)))
+
+
+def replay(
+    rows: Floats, network: Network, times: Iterable[int], weight: float = 0.5, start: int = 0
+) -> Iterator[int]:
+    """Average `rows` in place over the contacts from `start` on, pausing at each of `times`.
+
+    A pause follows the contacts of its instant, except that one at `start` precedes them.
+    """
+    threads, blocks = Threads(), network.blocks(start)
+    waiting: Block | None = NO_CONTACTS
+    now = start
+    for time in map(int, times):
+        if not now <= time <= network.end:
+            raise InputError(
+                f"Times must rise from {readable(start)} to at most {readable(network.end)}, "
+                f"the end of the network's window, but one is {readable(time)}."
+            )
+        while waiting is not None and time > start:
+            due, waiting = waiting.split(time)
+            mix(rows, due, weight, weight, threads)
+            if len(waiting):
+                break
+            waiting = next(blocks, None)
+        now = time
+        yield time
