@@ -1,0 +1,77 @@
+"""Change a scenario by dotted keys: what `--set`, `compare` and `fork` have in common."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from devsim.core.settings import Settings
+from devsim.scenario import keys
+from devsim.scenario.mistakes import Mistake, ScenarioError, Valid, validated
+
+
+def changed(scenario: Valid, changes: Mapping[str, Any]) -> Valid:
+    """Return a scenario with the value at each dotted key replaced whole.
+
+    Changing a `kind` drops the keys that the new kind lacks. Paths are relative to the working
+    directory.
+    """
+    return validated(type(scenario), applied(scenario, changes, type(scenario)))
+
+
+def applied(data: object, changes: Mapping[str, Any], root: type[Settings]) -> dict[str, Any]:
+    """Return the unvalidated result of `changed`, for settings or for the mapping behind them."""
+    result = _opened(data)
+    parsed = [(keys.split(key), value) for key, value in changes.items()]
+    # Outer keys and kinds go first, so that no change undoes another.
+    for key, value in sorted(parsed, key=lambda change: (len(change[0]), change[0][-1] != "kind")):
+        result = _with(result, [root], key, 0, value)
+    return result
+
+
+def _with(section: Any, owners: list[type], key: keys.Key, depth: int, value: Any) -> Any:
+    name, last = key[depth], depth == len(key) - 1
+    if isinstance(section, list | tuple) and name.isdecimal() and int(name) < len(section):
+        items = list(section)
+        items[int(name)] = value if last else _with(items[int(name)], owners, key, depth + 1, value)
+        return items
+    if not _opens(section, owners):
+        message = f"This holds no keys, so '{'.'.join(key)}' cannot be set. Give its whole value."
+        raise ScenarioError.of([Mistake(key[:depth], message)])
+    opened = _opened(section)
+    if last:
+        return {**(_kept(opened, owners, value) if name == "kind" else opened), name: value}
+    kind = opened.get("kind")
+    inner = opened[name] if name in opened else _default(name, owners, kind)
+    return {**opened, name: _with(inner, keys.below(name, owners, kind), key, depth + 1, value)}
+
+
+def _opens(section: object, owners: list[type]) -> bool:
+    bare_kind = isinstance(section, str) and bool(keys.members(owners))
+    return bare_kind or isinstance(section, Settings | Mapping | None)
+
+
+def _opened(section: Any) -> dict[str, Any]:
+    """Return the keys that the user gave. Defaults stay out, as another kind has its own."""
+    if isinstance(section, Settings):
+        return {
+            field.alias or name: getattr(section, name)
+            for name, field in type(section).model_fields.items()
+            if name in section.model_fields_set
+        }
+    return {"kind": section} if isinstance(section, str) else dict(section or {})
+
+
+def _default(name: str, owners: list[type], kind: object) -> object:
+    for field in keys.fields_named(name, owners, kind):
+        if not field.is_required():
+            return field.get_default(call_default_factory=True, validated_data={})
+    return None
+
+
+def _kept(section: dict[str, Any], owners: list[type], kind: object) -> dict[str, Any]:
+    """Drop the keys that belonged to the old kind alone. A misspelt key stays, to be reported."""
+    return {
+        name: value
+        for name, value in section.items()
+        if keys.fields_named(name, owners, kind)
+        or not keys.fields_named(name, owners, section.get("kind"))
+    }

@@ -1,0 +1,48 @@
+"""The `report` key of a scenario. It shapes the report, and is no part of a run's identity."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pydantic import ConfigDict, Field
+
+from devsim.core.settings import Component, Settings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Drawing(NamedTuple):
+    name: str
+    """Of its files in `figures/`, without a suffix."""
+    caption: str
+    figure: "Figure"
+
+
+class Plot(Component, ABC):
+    """Figures that a report shows before its usual ones."""
+
+    @abstractmethod
+    def draw(self, results: Any) -> Iterator[Drawing]:
+        """Yield figures of a `devsim.Results`. The house style is in force meanwhile."""
+
+
+class ReportSettings(Settings):
+    """How variants are judged and shown."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    rank: str | None = None
+    """The `compare` entry to rank, within each combination of the others. By default the first."""
+
+    baseline: str | None = None
+    """The label in that entry that the others are set against. By default the best."""
+
+    target_accuracy: float | None = Field(None, gt=0, le=1)
+    """The accuracy to race to. By default nine tenths of the best variant's final accuracy."""
+
+    confidence: float = Field(0.95, ge=0.5, lt=1)
+    """The level of bands and intervals."""
+
+    figures: tuple[Plot, ...] = ()
+    """Further figures, by kind."""
