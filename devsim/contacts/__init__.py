@@ -1,1 +1,3 @@
 """Who meets whom, and when. No torch."""
+
+from devsim.contacts import synthetic as synthetic
