@@ -50,12 +50,12 @@ class Geometric(Graph):
         return self.nodes * self.mean_degree / 2
 
     def draw(self, random: np.random.Generator) -> StaticGraph:
-        points = random.standard_normal((self.nodes, self.dimension + 1))
+        points = random.standard_normal((self.nodes, self.dimension + 1), np.float32)
         points /= np.linalg.norm(points, axis=1, keepdims=True)
         decay = self.dimension / self.temperature if self.temperature else math.inf
         reach = log_reach(self.mean_degree / (self.nodes - 1), self.dimension, decay)
         # Where boxes rule out little, it is quicker to compare many points at once.
-        order, spans, boxes = _tree(points, 32 if self.dimension < 5 else 128)
+        order, spans, boxes = _tree(points, 64 if self.dimension < 5 else 256)
         found = _link(np.ascontiguousarray(points[order].T), spans, boxes, reach, decay, random)
         return StaticGraph.numbered(self.nodes, *order[found].reshape(-1, 2).T)
 
@@ -96,7 +96,7 @@ def _tree(points: Floats, leaf_size: int) -> tuple[Array, Array, Floats]:
     spans[1] = 0, len(points)
     for box in range(1, 2 * leaves):
         start, stop = spans[box]
-        inside = np.ascontiguousarray(points[order[start:stop]].T)
+        inside = points.take(order[start:stop], axis=0).T.copy()
         low, high = boxes[box] = inside.min(axis=1), inside.max(axis=1)
         if box < leaves:
             half = (stop - start) // 2
@@ -111,15 +111,16 @@ def _squared_chords(axes: Floats, point: int, start: int, stop: int, out: Floats
     """Fill `out` with the squared distances to a span of points, and return the least."""
     out[: stop - start] = 0
     for axis in range(len(axes)):
-        own, others = axes[axis, point], axes[axis, start:stop]
-        for k in range(len(others)):
-            out[k] += (others[k] - own) ** 2
+        own = axes[axis, point]
+        for k in range(np.uint64(stop - start)):
+            apart = axes[axis, np.uint64(start) + k] - own
+            out[k] += apart * apart
     # Non-negative floats order as their bits do, and only an integer minimum vectorises.
-    bits = out.view(np.int64)
+    bits = out.view(np.int32)
     least = bits[0]
     for k in range(stop - start):
         least = min(least, bits[k])
-    return float(np.int64(least).view(np.float64))
+    return float(np.int32(least).view(np.float32))
 
 
 @kernel
@@ -162,7 +163,7 @@ def _link(
 
     ends = [np.int32(0) for _ in range(0)]
     leaves = len(spans) // 2
-    chords = np.empty(axes.shape[1] // leaves + 1)
+    chords = np.empty(axes.shape[1] // leaves + 1, np.float32)
     waiting = np.empty(64, np.int64)
     for point in range(axes.shape[1]):
         waiting[0], depth = 1, 1

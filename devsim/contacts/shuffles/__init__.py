@@ -10,8 +10,10 @@ from pydantic import BeforeValidator, Field
 from devsim.contacts.network import Block
 from devsim.contacts.shuffles.links import LINK_SHUFFLES
 from devsim.contacts.shuffles.timelines import TIMELINE_SHUFFLES
+from devsim.contacts.sorting import sorted_with_order
 from devsim.contacts.timings.timing import Firings
 from devsim.contacts.trace import Trace
+from devsim.core.arrays import Array, Indices, Times, kernel
 from devsim.core.errors import InputError, suggest
 from devsim.core.streams import Streams
 
@@ -43,13 +45,11 @@ def shuffled(trace: Trace, shuffle: Sequence[str] | str, streams: Streams) -> Tr
 
     Contacts keep their durations as long as their timelines stay whole.
     """
-    import pandas as pd
-
     if not (names := _names(shuffle)) or not len(trace.contacts):
         return trace
-    labels, pairs = pd.factorize(trace.pairs(), sort=True)
+    pairs, labels = _numbered(*sorted_with_order(trace.pairs()))
     first, second = (side.astype(np.int32) for side in np.divmod(pairs, trace.size))
-    events, until = Firings(trace.contacts.time, labels.astype(np.int32)), trace.contacts.until
+    events, until = Firings(trace.contacts.time, labels), trace.contacts.until
     for step, name in enumerate(names):
         random = streams.generator(f"shuffle/{name}", step)
         if name in LINK_SHUFFLES:
@@ -58,3 +58,13 @@ def shuffled(trace: Trace, shuffle: Sequence[str] | str, streams: Streams) -> Tr
             events, until = TIMELINE_SHUFFLES[name](events, trace.end, random), None
     contacts = Block(events.time, first.take(events.link), second.take(events.link), until)
     return replace(trace, contacts=contacts).with_ties(streams)
+
+
+@kernel
+def _numbered(pairs: Times, events: Array) -> tuple[Times, Indices]:
+    """Return the distinct values of sorted `pairs`, and which of them each of `events` has."""
+    labels, link = np.empty(len(pairs), np.int32), 0
+    for k in range(len(pairs)):
+        link += pairs[k] != pairs[link]
+        pairs[link], labels[events[k]] = pairs[k], link
+    return pairs[: link + 1], labels

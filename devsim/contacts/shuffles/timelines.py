@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from devsim.contacts.sorting import sorted_with_order
 from devsim.contacts.timings.timing import Firings
 from devsim.core.arrays import Array, Indices, Times, kernel
 from devsim.core.streams import uniform
@@ -23,8 +24,7 @@ class _Timelines:
 
     def with_gaps_shuffled(self, starts: Times, random: np.random.Generator) -> Firings:
         time = _reordered(self.time, self.firsts, self.lasts, starts, random.integers(2**63))
-        order = np.argsort(time)
-        return Firings(time[order], _labels(self.counts)[order])
+        return Firings(time, _labels(self.counts)).by_time()
 
 
 def inter_event(events: Firings, end: int, random: np.random.Generator) -> Firings:
@@ -77,8 +77,8 @@ def _scattered(
     time = random.integers(earliest, latest, len(link), endpoint=True)
     bounds = np.broadcast_arrays(earliest, latest, time)[:2]
     while True:
-        order = np.argsort(time)
-        events = Firings(time[order], link[order])
+        in_order, order = sorted_with_order(time)
+        events = Firings(in_order, link.take(order))
         again = order[_repeats(*events, len(counts))]
         if not len(again):
             return events

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from devsim.contacts.sorting import sorted_with_order
 from devsim.contacts.timings.rates import Equal, Rates
 from devsim.contacts.timings.rhythm import Rhythm
 from devsim.core.arrays import Floats, Indices, Times, kernel
@@ -26,6 +27,10 @@ LONGEST_WAIT = float(150 * YEAR)
 class Firings(NamedTuple):
     time: Times
     link: Indices
+
+    def by_time(self) -> "Firings":
+        time, order = sorted_with_order(self.time)
+        return Firings(time, self.link.take(order))
 
 
 @dataclass(frozen=True)
@@ -86,39 +91,16 @@ def link_by_link(advance: Advance, links: int, windows: Windows, first: int) -> 
     room = max(WINDOW_CONTACTS, links) * 9 // 8
     time, link = np.empty(room, np.int64), np.empty(room, np.int32)
     for number in count():
-        start, random = number * windows.length, windows.random(number)
-        filled = advance(start + windows.length, random, time, link)
+        stop, random = (number + 1) * windows.length, windows.random(number)
+        filled = advance(stop, random, time, link)
         while filled == len(time):
             time, link = np.tile(time, 2), np.tile(link, 2)
-            filled += advance(start + windows.length, random, time[filled:], link[filled:])
+            filled += advance(stop, random, time[filled:], link[filled:])
         if number >= first:
-            yield Firings(*_by_time(time[:filled], link[:filled], start, windows.length))
+            yield Firings(time[:filled], link[:filled]).by_time()
 
 
 @kernel
 def after(time: int, wait: float) -> int:
     """Return the instant `wait` nanoseconds after `time`. A heavy tail cannot overflow it."""
     return time + max(1, int(min(wait, LONGEST_WAIT) + 0.5))
-
-
-@kernel
-def _by_time(time: Times, link: Indices, start: int, length: int) -> tuple[Times, Indices]:
-    """Sort in linear time, given times spread evenly: into buckets, and then by insertion."""
-    scale = len(time) / length
-    free = np.zeros(len(time) + 2, np.uint32)
-    for instant in time:
-        free[np.uint32((instant - start) * scale + 1)] += 1
-    for bucket in range(1, len(free)):
-        free[bucket] += free[bucket - 1]
-    times, links = np.empty_like(time), np.empty_like(link)
-    for k, instant in enumerate(time):
-        bucket = np.uint32((instant - start) * scale + 1) - 1
-        times[free[bucket]], links[free[bucket]] = instant, link[k]
-        free[bucket] += 1
-    for k in range(1, len(times)):
-        instant, own, place = times[k], links[k], k
-        while place and times[place - 1] > instant:
-            times[place], links[place] = times[place - 1], links[place - 1]
-            place -= 1
-        times[place], links[place] = instant, own
-    return times, links
