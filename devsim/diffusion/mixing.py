@@ -1,6 +1,12 @@
 """The one kernel that applies a linear rule, to models and to the influence matrix alike."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic
 
 from devsim.contacts.network import Block
 from devsim.core.arrays import Floats, Indices, kernel
@@ -12,8 +18,22 @@ Pull = float | Floats
 TILE_BYTES = 4096
 """Of one row. The rows that a list of contacts touches then tend to stay in cache."""
 
+LOOK_AHEAD = 8
+"""Contacts. Narrow rows wait on memory, so the start of each row is fetched this early."""
 
-def mix(rows: Floats, contacts: Block, first: Pull, second: Pull, threads: Threads) -> None:
+LINE_BYTES = 64
+FETCHED_BYTES = 4 * LINE_BYTES
+"""Of one row. Past these the processor sees the pattern and fetches the rest itself."""
+
+
+def mix(
+    rows: Floats,
+    contacts: Block,
+    first: Pull,
+    second: Pull,
+    threads: Threads,
+    columns: range | None = None,
+) -> None:
     """Apply `row += pull * (peer's row - row)` to both ends of each contact, in order, in place.
 
     Both ends start from what they held before the contact. The result does not depend on the
@@ -22,10 +42,13 @@ def mix(rows: Floats, contacts: Block, first: Pull, second: Pull, threads: Threa
     pulls = [np.broadcast_to(np.asarray(p, rows.dtype), len(contacts)) for p in (first, second)]
     width = TILE_BYTES // rows.itemsize
 
-    def replay(columns: slice) -> None:
-        _replay(rows, columns.start, columns.stop, width, contacts.first, contacts.second, *pulls)
+    mixed = range(rows.shape[1]) if columns is None else columns
 
-    threads.run(replay, threads.shares(rows.shape[1], least=width))
+    def replay(share: slice) -> None:
+        own = mixed[share]
+        _replay(rows, own.start, own.stop, width, contacts.first, contacts.second, *pulls)
+
+    threads.run(replay, threads.shares(len(mixed), least=width))
 
 
 @kernel
@@ -42,10 +65,30 @@ def _replay(
     one = rows.dtype.type(1)
     for left in range(start, stop, width):
         right = min(left + width, stop)
+        fetched = min((right - left) * rows.itemsize, FETCHED_BYTES)
+        tile = np.intp(rows.ctypes.data) + left * rows.itemsize
         for k in range(len(first)):
+            soon = min(k + LOOK_AHEAD, len(first) - 1)
+            for address in range(tile, tile + fetched, LINE_BYTES):
+                _prefetch(address + first[soon] * rows.strides[0])
+                _prefetch(address + second[soon] * rows.strides[0])
             own, peer = rows[first[k], left:right], rows[second[k], left:right]
             a, b = first_pull[k], second_pull[k]
             for column in range(len(own)):
                 x, y = own[column], peer[column]
                 own[column] = (one - a) * x + a * y
                 peer[column] = (one - b) * y + b * x
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_: Any, address: Any) -> Any:
+    """Ask for a cache line that is about to be written. A hint: it never faults."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        call = get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        write, keep_close, data = flag(1), flag(3), flag(1)
+        builder.call(call, [builder.inttoptr(arguments[0], pointer), write, keep_close, data])
+
+    return types.void(types.intp), emit

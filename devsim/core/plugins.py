@@ -1,0 +1,56 @@
+"""Turning a user's function into a kind of component."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pydantic import create_model
+
+from devsim.core.errors import InputError
+from devsim.core.settings import Component
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def registrar(
+    base: type[Component], method: str
+) -> Callable[[str], Callable[[Function], Function]]:
+    """Return a decorator that makes a function the `method` of a new kind below `base`.
+
+    The function takes the method's arguments. Its further parameters become the kind's keys.
+    """
+    given = len(inspect.signature(getattr(base, method)).parameters) - 1
+
+    def named(kind: str) -> Callable[[Function], Function]:
+        if not isinstance(kind, str):
+            raise InputError('The decorator needs a name for the kind, as in @...("my_kind").')
+
+        def register(function: Function) -> Function:
+            keys = _keys(function, given)
+
+            def call(self: Component, *arguments: Any) -> Any:
+                return function(*arguments, **{name: getattr(self, name) for name in keys})
+
+            calling = type(base)(base.__name__, (base,), {method: call, "__module__": __name__})
+            create_model(
+                getattr(function, "__name__", kind),
+                __base__=calling,
+                __module__=function.__module__,
+                __doc__=function.__doc__,
+                kind=(str, kind),
+                **keys,
+            )
+            return function
+
+        return register
+
+    return named
+
+
+def _keys(function: Callable[..., Any], skipped: int) -> dict[str, Any]:
+    keys = {}
+    for parameter in list(inspect.signature(function, eval_str=True).parameters.values())[skipped:]:
+        default = ... if parameter.default is parameter.empty else parameter.default
+        hint = Any if parameter.annotation is parameter.empty else parameter.annotation
+        keys[parameter.name] = (hint, default)
+    return keys

@@ -1,0 +1,63 @@
+"""A device: a model, and the SimPy process that runs its training clock."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from simpy import Environment, Event
+
+from devsim.core.arrays import Times
+from devsim.core.time import LONGEST
+from devsim.engine.plan import Plan
+from devsim.protocols.fleet import Fleet
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class Device:
+    """One participant. All that it knows lives in the fleet's arrays, at its index."""
+
+    def __init__(self, fleet: Fleet, index: int) -> None:
+        self.fleet = fleet
+        self.index = index
+
+    def __repr__(self) -> str:
+        return f"Device({self.id!r})"
+
+    @property
+    def id(self) -> str:
+        """Its name in the trace."""
+        return self.fleet.network.ids[self.index]
+
+    @property
+    def model(self) -> nn.Module:
+        """A copy of its model as it stands, in evaluation mode."""
+        return self.fleet.bank.module(self.index)
+
+    @property
+    def samples(self) -> np.ndarray:
+        """The indices of the training samples that it holds."""
+        return self.fleet.bank.task.holdings.of(self.index).copy()
+
+    def live(
+        self, env: Environment, plan: Plan, clocks: Times, mean_interval: float
+    ) -> Generator[Event]:
+        """Ask the plan for training at each tick. `clocks` holds tick counts and next ticks."""
+        fleet, device = self.fleet, self.index
+        clock, key = fleet.bank.task.settings.clock, fleet.streams.key("clock", device)
+        ticks, next_tick = clocks
+
+        def wait(tick: int) -> int:
+            return max(round(min(clock.wait(key, tick) * mean_interval, LONGEST + 1)), 1)
+
+        tick, time = int(ticks[device]), int(next_tick[device])
+        if time < max(env.now, clock.start + 1):
+            next_tick[device] = time = max(fleet.now, clock.start) + wait(tick)
+        while True:
+            yield env.timeout(time - env.now)
+            plan.ticks += time, device, tick
+            ticks[device] = tick = tick + 1
+            next_tick[device] = time = time + wait(tick)

@@ -1,0 +1,120 @@
+"""The SimPy environment of one run, and the points at which it stops for the plan to run."""
+
+from collections.abc import Callable, Generator, Sequence
+
+import numpy as np
+from simpy import Environment, Event
+
+from devsim.core.time import NEVER
+from devsim.engine.conditions import Conditions
+from devsim.engine.device import Device
+from devsim.engine.gate import Gate
+from devsim.engine.impulse import Impulse
+from devsim.engine.log import Log
+from devsim.engine.plan import Plan
+from devsim.engine.probe import Probe, Reading
+from devsim.protocols.fleet import Fleet
+
+PLANNED_CONTACTS = 500_000
+PLANNED_STEPS = 20_000
+PLANNED_STEPS_PER_DEVICE = 20
+"""About how much the plan holds before it runs, unless something reads the models sooner."""
+
+
+class Engine:
+    """Built from the fleet's state alone, so building it again is how a run resumes or forks.
+
+    At one instant come contacts, training steps, a protocol's round, the impulse, then probes.
+    """
+
+    def __init__(
+        self,
+        fleet: Fleet,
+        conditions: Conditions,
+        probes: Sequence[Probe],
+        impulse: Impulse | None,
+        log: Log,
+    ) -> None:
+        self.fleet = fleet
+        self._log = log
+        self._impulse = impulse
+        self._probes = [(probe, probe.times(fleet.network.end)) for probe in probes]
+        each = fleet.bank.task.settings.clock.steps if fleet.has_models else 1
+        gate = None if conditions.is_ideal else Gate(conditions, fleet, each)
+        self._plan = Plan(fleet, gate, each)
+        fleet.protocol.attach(fleet)
+        for probe in probes:
+            probe.attach(fleet, impulse)
+        self._env = Environment(initial_time=fleet.now + 1)
+        self._env.process(self._replay())
+        steps_rate = each * self._start_devices()
+        contact_rate = fleet.network.expected_contacts() / max(fleet.network.end, 1)
+        steps = max(PLANNED_STEPS, PLANNED_STEPS_PER_DEVICE * fleet.size)
+        self._stride = (
+            int(1 / max(contact_rate / PLANNED_CONTACTS, steps_rate / steps, 1 / NEVER)) + 1
+        )
+
+    def _start_devices(self) -> float:
+        """Start a process for each device that has data. Return their ticks per nanosecond."""
+        fleet = self.fleet
+        if not fleet.has_models:
+            return 0.0
+        task = fleet.bank.task
+        intervals = task.settings.clock.intervals(fleet.size, fleet.streams)
+        learners = np.flatnonzero(task.holdings.size)
+        clocks = fleet.state.zeros("clocks", (2, fleet.size))
+        for index in learners.tolist():
+            life = Device(fleet, index).live(self._env, self._plan, clocks, float(intervals[index]))
+            self._env.process(life)
+        return float(np.sum(1 / intervals[learners]))
+
+    def _replay(self) -> Generator[Event]:
+        """Hand the plan each block of contacts when its time comes."""
+        for block in self.fleet.network.blocks(self.fleet.now + 1):
+            if block:
+                yield self._env.timeout(int(block.time[0]) - self._env.now)
+                self._plan.blocks.append(block)
+
+    def begin(self) -> None:
+        """Do what precedes all events."""
+        self._observe(0)
+
+    def advance(self, until: int, progress: Callable[[float], None]) -> None:
+        """Run up to and including `until`, reporting the time that has been reached."""
+        fleet = self.fleet
+        while (start := fleet.now) < until:
+            stop = min(until, start + self._stride, self._next_appointment())
+            self._env.run(until=stop + 1)
+            self._plan.run(stop, lambda done: progress(start + done * (stop - start)))  # noqa: B023
+            fleet.now = stop
+            if stop > 0:
+                if (interval := fleet.protocol.round_interval) and stop % interval == 0:
+                    fleet.protocol.hold_round(fleet)
+                self._observe(stop)
+            progress(stop)
+
+    def _next_appointment(self) -> int:
+        now, interval = max(self.fleet.now, 0), self.fleet.protocol.round_interval
+        times = [
+            int(due[due.searchsorted(now, "right")]) for _, due in self._probes if due[-1] > now
+        ]
+        if interval:
+            times.append((now // interval + 1) * interval)
+        if self._impulse and self._impulse.at > now:
+            times.append(self._impulse.at)
+        return min(times, default=NEVER)
+
+    def _observe(self, time: int) -> None:
+        fleet = self.fleet
+        if self._impulse and self._impulse.at == time:
+            struck = self._impulse.strike(fleet)
+            for probe, _ in self._probes:
+                probe.feel(fleet, *struck)
+        due = [probe for probe, times in self._probes if times[times.searchsorted(time)] == time]
+        for probe in due:
+            listed = probe.lists_devices(fleet.size)
+            for reading in probe.read(fleet):
+                self._log.add(time, reading if listed else reading._replace(devices=None))
+        if due or time in (0, fleet.network.end):
+            for name, count in fleet.tallies().items():
+                self._log.add(time, Reading(name, count))

@@ -1,0 +1,144 @@
+"""The work that has happened in simulated time, but whose arithmetic is still to be done."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from devsim.contacts.network import NO_CONTACTS, Block
+from devsim.core.arrays import Indices, Times, kernel
+from devsim.engine.gate import Gate
+from devsim.learning.minibatches import Steps
+from devsim.protocols.fleet import Fleet
+
+
+class Plan:
+    """Collects contacts and ticks, then runs them in batches that keep each device's order."""
+
+    def __init__(self, fleet: Fleet, gate: Gate | None, steps_per_tick: int) -> None:
+        self.blocks: deque[Block] = deque()
+        """Contacts, the last block of which may reach into the future."""
+        self.ticks: list[int] = []
+        """Time, device and tick number, one after another."""
+        self._fleet = fleet
+        self._gate = gate
+        self._steps_per_tick = steps_per_tick
+        self._count(NO_CONTACTS, NO_CONTACTS, 0)
+
+    def run(self, now: int, progress: Callable[[float], None]) -> None:
+        """Do all the work up to and including `now`, reporting the share of it that is done."""
+        fleet, blocks, ticks = self._fleet, self._due_blocks(now), self._due_ticks()
+        if not (ticks or self._gate):
+            for block in blocks:
+                merges = block if fleet.protocol.uses_contacts else NO_CONTACTS
+                self._merge(merges)
+                self._count(block, merges, 0)
+            return fleet.check_finite()
+        contacts = Block.join(blocks)
+        merges = contacts if fleet.protocol.uses_contacts else NO_CONTACTS
+        if self._gate:
+            merges, ticks = self._gate.admit(merges, ticks, now)
+        steps, done = self._steps_of(ticks), 0
+        for own_steps, own_merges in stages(steps, merges, fleet):
+            self._train(own_steps)
+            self._merge(own_merges)
+            done += len(own_steps)
+            progress(done / max(len(steps), 1))
+        self._count(contacts, merges, len(steps))
+        return fleet.check_finite()
+
+    def _due_blocks(self, now: int) -> list[Block]:
+        due = []
+        while self.blocks and self.blocks[0].time[0] <= now:
+            past, future = self.blocks.popleft().split(now)
+            due.append(past)
+            if future:
+                self.blocks.appendleft(future)
+        return due
+
+    def _due_ticks(self) -> Steps:
+        time, device, number = np.array(self.ticks, np.int64).reshape(-1, 3).T.copy()
+        self.ticks.clear()
+        return Steps(time, device.astype(np.int32), number)
+
+    def _steps_of(self, ticks: Steps) -> Steps:
+        each = self._steps_per_tick
+        numbers = (ticks.number[:, None] * each + np.arange(each)).ravel()
+        return Steps(ticks.time.repeat(each), ticks.device.repeat(each), numbers)
+
+    def _train(self, steps: Steps) -> None:
+        if steps:
+            failed = steps[~self._fleet.protocol.train(self._fleet, steps)]
+            if failed:
+                earliest = failed.time.argmin()
+                self._fleet.diverged(failed.time[earliest], failed.device[earliest])
+
+    def _merge(self, merges: Block) -> None:
+        fleet = self._fleet
+        if merges:
+            fleet.protocol.merge(fleet, merges)
+            if fleet.has_models and fleet.bank.task.settings.optimizer.reset_on_merge:
+                fleet.bank.reset_optimizers(np.union1d(merges.first, merges.second))
+
+    def _count(self, contacts: Block, merges: Block, steps: int) -> None:
+        fleet = self._fleet
+        fleet.tally("contacts")[0] += len(contacts)
+        if fleet.has_models:
+            fleet.tally("train_steps")[0] += steps
+            if fleet.bank.task.settings.accept:
+                fleet.tally("accepted_steps")[0] = fleet.bank.accepted.sum()
+            if not self._gate:
+                fleet.tally("bytes")[0] += len(merges) * fleet.protocol.exchange_bytes(fleet)
+
+
+def stages(steps: Steps, merges: Block, fleet: Fleet) -> Iterator[tuple[Steps, Block]]:
+    """Yield steps, sorted by device, in which devices are independent, and the merges that follow.
+
+    Levels with no merge between them form one stage, so a device's row stays in cache for all
+    the steps that it takes overnight.
+    """
+    step_levels, merge_levels = levels(
+        steps.time, steps.device, merges.time, merges.first, merges.second,
+        fleet.size, fleet.protocol.takes_whole_instants,
+    )  # fmt: skip
+    ends, merge_stage = np.unique(merge_levels, return_inverse=True)
+    step_stage = ends.searchsorted(step_levels)
+    step_order = np.lexsort((steps.device, step_stage))
+    merge_order = np.argsort(merge_stage, kind="stable")
+    edges = np.arange(len(ends) + 2)
+    step_edges = step_stage[step_order].searchsorted(edges).tolist()
+    merge_edges = merge_stage[merge_order].searchsorted(edges).tolist()
+    steps, merges = steps[step_order], merges[merge_order]
+    for k in range(len(ends) + 1):
+        yield steps[step_edges[k] : step_edges[k + 1]], merges[merge_edges[k] : merge_edges[k + 1]]
+
+
+@kernel
+def levels(
+    step_time: Times,
+    step_device: Indices,
+    time: Times,
+    first: Indices,
+    second: Indices,
+    devices: int,
+    whole_instants: bool,
+) -> tuple[Times, Times]:
+    """A step is one level above its device. A merge lifts its devices to the higher of theirs."""
+    level = np.zeros(devices, np.int64)
+    step_levels, merge_levels = np.empty(len(step_time), np.int64), np.empty(len(time), np.int64)
+    start = step = 0
+    while start < len(time) or step < len(step_time):
+        if start == len(time) or (step < len(step_time) and step_time[step] < time[start]):
+            level[step_device[step]] += 1
+            step_levels[step] = level[step_device[step]]
+            step += 1
+            continue
+        stop, highest = start + 1, 0
+        while whole_instants and stop < len(time) and time[stop] == time[start]:
+            stop += 1
+        for k in range(start, stop):
+            highest = max(highest, level[first[k]], level[second[k]])
+        for k in range(start, stop):
+            merge_levels[k] = level[first[k]] = level[second[k]] = highest
+        start = stop
+    return step_levels, merge_levels

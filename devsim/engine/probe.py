@@ -1,0 +1,105 @@
+"""What every probe provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from devsim.core.arrays import Floats, Times
+from devsim.core.errors import InputError
+from devsim.core.settings import Component
+from devsim.core.time import Duration, Interval
+from devsim.protocols.fleet import Fleet
+
+if TYPE_CHECKING:
+    from devsim.engine.impulse import Impulse
+    from devsim.learning.task import Task
+
+MOST_READINGS = 100_000
+MOST_DEVICES_LISTED = 2048
+
+
+class Reading(NamedTuple):
+    metric: str
+    value: float
+    devices: Floats | None = None
+    """The same for each device."""
+
+    @classmethod
+    def mean_of(cls, metric: str, devices: Floats) -> Self:
+        return cls(metric, float(np.mean(devices)), np.asarray(devices))
+
+
+def _listed(given: object) -> object:
+    return given if isinstance(given, list | tuple | np.ndarray) else [given]
+
+
+class Probe(Component, ABC):
+    """A measurement. It reads before all events at time 0, after all events at other times."""
+
+    every: Interval | None = None
+    """Read at each multiple of this time."""
+    at: Annotated[tuple[Duration, ...], BeforeValidator(_listed)] = ()
+    """Read at these times. Every probe also reads at the start and at the end."""
+    points: int | None = Field(None, ge=1, le=MOST_READINGS)
+    """Read this many times, evenly spaced, or log-spaced if `log_from` is given."""
+    log_from: Interval | None = None
+    """The first of the log-spaced readings."""
+    per_device: bool | None = None
+    """Keep each device's reading too. By default, for up to 2,048 devices."""
+
+    default_points: ClassVar[int] = 50
+    needs_models: ClassVar[bool] = True
+    needs_coefficients: ClassVar[bool] = False
+    """Whether it is refused under a protocol that does not merge by scalar weights."""
+    needs_impulse: ClassVar[bool] = False
+
+    @model_validator(mode="after")
+    def _limit_readings(self) -> Self:
+        if len(self.at) > MOST_READINGS:
+            raise InputError(f"A probe may read up to {MOST_READINGS:,} times.")
+        return self
+
+    def times(self, end: int) -> Times:
+        """Return the times of the readings in a window that ends at `end`."""
+        parts = [np.array([0, end, *self.at], np.int64)]
+        if self.every:
+            if end // self.every > MOST_READINGS:
+                raise InputError(
+                    f"probes.{self.kind}.every is {self.every}, which gives {end // self.every:,} "
+                    f"readings. The limit is {MOST_READINGS:,}: read less often."
+                )
+            parts.append(np.arange(end // self.every + 1) * int(self.every))
+        points = self.points or self.default_points
+        if self.log_from:
+            spaced = np.geomspace(int(self.log_from), max(end, self.log_from), points)
+            parts.append(spaced[:-1].round().astype(np.int64))
+        elif self.points or not (self.every or self.at):
+            parts.append(np.array([end * k // points for k in range(points)], np.int64))
+        times = np.unique(np.concatenate(parts))
+        return times[times <= end]
+
+    def lists_devices(self, devices: int) -> bool:
+        return devices <= MOST_DEVICES_LISTED if self.per_device is None else self.per_device
+
+    def memory(self, devices: int) -> int:
+        """Return the bytes of state that it keeps, for the estimate of memory."""
+        return 0
+
+    def samples_scored(self, task: Task) -> int:
+        """Return how many samples a reading puts through each model, for the estimate of time."""
+        return 0
+
+    def attach(self, fleet: Fleet, impulse: Impulse | None) -> None:
+        """Claim state. Called whenever a run is built, resumed or forked."""
+
+    def feel(self, fleet: Fleet, device: int, change: Floats) -> None:
+        """Take note that the impulse has just added `change` to a device's row."""
+
+    @abstractmethod
+    def read(self, fleet: Fleet) -> Iterable[Reading]:
+        """Measure the fleet at `fleet.now` (-1 for the reading at time 0), without changing it."""

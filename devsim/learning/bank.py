@@ -1,0 +1,125 @@
+"""The bank: every device's model as one row of a matrix."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+from torch import nn
+
+from devsim.core.arrays import Array, Floats, Indices
+from devsim.core.state import State
+from devsim.core.threads import Threads
+from devsim.learning.data import Samples
+from devsim.learning.dense_executor import DenseExecutor
+from devsim.learning.executor import Executor, Rows
+from devsim.learning.minibatches import Sampler, Steps
+from devsim.learning.module_executor import ModuleExecutor
+from devsim.learning.task import Task
+
+WORK_PER_SHARE = 200_000
+"""Parameters times steps: less than this is not worth handing to another thread."""
+
+
+class Score(NamedTuple):
+    accuracy: float
+    loss: float
+
+
+Watcher = Callable[[int, int, Floats], None]
+"""Told the time, the device and the change to its row, for each step that is kept."""
+
+
+class Bank:
+    """Trains and scores rows. No result depends on the threads, or on how steps are batched."""
+
+    def __init__(self, task: Task, state: State, threads: Threads, size: int | None = None) -> None:
+        self.task = task
+        self.size = size = size or task.devices
+        layout, optimizer = task.layout, f"{task.settings.optimizer.kind}{task.rule.moments}"
+        moments = (size, task.rule.moments, layout.parameter_count)
+        self.rows = Rows(
+            state.claim("bank/weights", self._initial_weights),
+            state.zeros(f"bank/{optimizer}/moments", moments, layout.dtype),
+            state.zeros(f"bank/{optimizer}/steps", size),
+            state.claim(
+                "bank/counters", lambda: np.tile(layout.counters_of(task.new_module(0)), (size, 1))
+            ),
+        )
+        self.weights = self.rows.weights
+        self.accepted = state.zeros("bank/accepted", size)
+        self.watchers: list[Watcher] = []
+        """Called from any thread, and in order of time only within one device."""
+        self.executor: Executor = (DenseExecutor if layout.widths else ModuleExecutor)(
+            task, self.rows
+        )
+        self._threads = threads
+        self._judge = None if task.held_out is None else self.scorer(task.held_out)
+
+    def _initial_weights(self) -> Floats:
+        weights = np.empty((self.size, self.task.layout.size), self.task.layout.dtype)
+        self.task.settings.init.fill(weights, self.task)
+        return weights
+
+    def train(self, steps: Steps, sampler: Sampler | None = None) -> Array:
+        """Take steps that are sorted by device, then time. Return which left finite weights."""
+        finite = np.empty(len(steps), np.bool_)
+        take = self._train_and_review if self._judge or self.watchers else self.executor.train
+
+        def train_share(share: slice) -> None:
+            finite[share] = take(steps[share], sampler or self.task.sampler)
+
+        self._threads.run(train_share, self._shares(steps.device))
+        return finite
+
+    def _shares(self, devices: Indices) -> list[slice]:
+        """Cut only between devices, in shares that shrink so that the threads end together."""
+        least = 1 if self._judge else WORK_PER_SHARE // self.task.layout.size + 1
+        shares, start = [], 0
+        while start < len(devices):
+            wanted = start + max((len(devices) - start) // (2 * self._threads.count - 1), least)
+            stop = int(devices.searchsorted(devices[min(wanted, len(devices)) - 1], side="right"))
+            shares.append(slice(start, start := stop))
+        return shares
+
+    def _train_and_review(self, steps: Steps, sampler: Sampler) -> Array:
+        finite = np.ones(len(steps), np.bool_)
+        judge, accept = self._judge, self.task.settings.accept
+        losses: dict[int, float] = {}
+        for k, device in enumerate(steps.device.tolist()):
+            before = [array[device].copy() for array in self.rows]
+            if judge and device not in losses:
+                losses[device] = judge(device).loss
+            (finite[k],) = self.executor.train(steps[k : k + 1], sampler)
+            if judge and accept:
+                loss = judge(device).loss
+                if not (finite[k] and loss <= losses[device] - accept.tolerance):
+                    for array, old in zip(self.rows, before, strict=True):
+                        array[device] = old
+                    finite[k] = True
+                    continue
+                losses[device] = loss
+                self.accepted[device] += 1
+            for watcher in self.watchers:
+                watcher(int(steps.time[k]), device, self.weights[device] - before[0])
+        return finite
+
+    def scorer(self, samples: Samples) -> Callable[[int], Score]:
+        """Return a function from a device to its accuracy and mean cross-entropy on `samples`."""
+        predict = self.executor.predictor(samples)
+
+        def score(device: int) -> Score:
+            logits = predict(device).astype(np.float64)
+            with np.errstate(invalid="ignore"):
+                losses = logsumexp(logits, axis=1) - logits[np.arange(len(logits)), samples.labels]
+            return Score(float(np.mean(logits.argmax(1) == samples.labels)), float(losses.mean()))
+
+        return score
+
+    def reset_optimizers(self, devices: Array) -> None:
+        self.rows.moments[devices] = 0
+        self.rows.optimizer_steps[devices] = 0
+
+    def module(self, device: int) -> nn.Module:
+        """Return a copy of a device's model, in evaluation mode."""
+        return self.task.module_with(self.weights[device], self.rows.counters[device]).eval()

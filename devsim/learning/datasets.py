@@ -1,0 +1,219 @@
+"""The data sets that devices can learn."""
+
+import contextlib
+import hashlib
+import logging
+import sys
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from devsim.core.arrays import Array
+from devsim.core.errors import InputError
+from devsim.core.places import cache, checksum, replacing
+from devsim.core.settings import Component, InputPath, LocalPath
+from devsim.learning.data import Data, Samples
+
+log = logging.getLogger(__name__)
+
+ARRAY_NAMES = ("x_train", "y_train", "x_test", "y_test")
+
+
+class Dataset(Component, ABC):
+    """A training set and a test set for classification."""
+
+    @abstractmethod
+    def load(self) -> tuple[Any, Any] | Data:
+        """Return (train, test), each a pair of arrays (inputs, labels) or a torch `Dataset`."""
+
+    def data(self) -> Data:
+        """Return the samples. Runs in one process share them while their files stay the same."""
+        return _loaded(_ByContent(self))
+
+
+class _ByContent(str):
+    """A data set as a cache key, which its lists of options and its files would not allow."""
+
+    dataset: Dataset
+
+    def __new__(cls, dataset: Dataset) -> "_ByContent":
+        key = super().__new__(cls, f"{id(type(dataset))} {dataset!r} {dataset.inputs()}")
+        key.dataset = dataset
+        return key
+
+
+@lru_cache(maxsize=2)
+def _loaded(key: _ByContent) -> Data:
+    loaded = key.dataset.load()
+    return loaded if isinstance(loaded, Data) else Data(*map(Samples.of, loaded))
+
+
+def _read_arrays(path: Path) -> Data:
+    try:
+        with np.load(path) as file:
+            x_train, y_train, x_test, y_test = (file[name] for name in ARRAY_NAMES)
+    except (KeyError, ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile):
+        raise InputError(
+            f"{path} is not an .npz file with the arrays {', '.join(ARRAY_NAMES)}. "
+            "Write it with numpy.savez."
+        ) from None
+    return Data(Samples.of((x_train, y_train)), Samples.of((x_test, y_test)))
+
+
+def _remembered(name: str, make: Callable[[], tuple[Array, ...]]) -> Data:
+    """Keep arrays on disk, since importing the library that makes them takes seconds."""
+    path = cache("datasets") / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.npz"
+    with contextlib.suppress(InputError):
+        return _read_arrays(path)
+    arrays: dict[str, Any] = dict(zip(ARRAY_NAMES, make(), strict=True))
+    with replacing(path) as partial:
+        np.savez(partial, **arrays)
+    return _read_arrays(path)
+
+
+class Digits(Dataset):
+    """scikit-learn's 1,797 handwritten digits of 8 x 8 pixels. Every fifth is a test sample."""
+
+    kind: Literal["digits"] = "digits"
+
+    def load(self) -> Data:
+        return _remembered("digits", self._arrays).standardised(4.88, 6.02)
+
+    def _arrays(self) -> tuple[Array, ...]:
+        from sklearn.datasets import load_digits
+
+        digits = load_digits()
+        images = digits.images[:, None].astype(np.uint8)
+        test = np.arange(len(images)) % 5 == 0
+        return images[~test], digits.target[~test], images[test], digits.target[test]
+
+
+class TorchvisionDataset(Dataset):
+    root: LocalPath = Field(default_factory=lambda: cache("downloads"))
+    """The folder, in torchvision's layout. What is missing is downloaded."""
+
+    loader: ClassVar[str]
+    files: ClassVar[tuple[str, int]]
+    """A pattern for the unpacked files, and how many there are."""
+    mean: ClassVar[Any]
+    deviation: ClassVar[Any]
+
+    def inputs(self) -> dict[str, str]:
+        pattern, count = self.files
+        if len(list(self.root.glob(pattern))) < count:
+            log.info("Fetching %s into %s", self.loader, self.root)
+            self._arrays()
+        return {str(file): checksum(file) for file in sorted(self.root.glob(pattern))}
+
+    def load(self) -> Data:
+        data = _remembered(" ".join(self.inputs().values()), self._arrays)
+        return data.standardised(255 * np.array(self.mean), 255 * np.array(self.deviation))
+
+    def _arrays(self) -> tuple[Array, ...]:
+        import torchvision.datasets
+
+        loader = getattr(torchvision.datasets, self.loader)
+        try:
+            with contextlib.redirect_stdout(sys.stderr):
+                parts = [loader(self.root, train=train, download=True) for train in (True, False)]
+        except (RuntimeError, OSError) as error:
+            raise InputError(
+                f"{self.loader} could not be read from {self.root} or downloaded there "
+                f"({str(error).splitlines()[0].rstrip(':')}). Set learning.dataset.root to a "
+                f"writable folder that holds {Path(self.files[0]).parent}."
+            ) from None
+        return tuple(a for p in parts for a in (_channels_first(p.data), np.asarray(p.targets)))
+
+
+def _channels_first(images: Any) -> Array:
+    array = np.asarray(images)
+    return array[:, None] if array.ndim == 3 else array.transpose(0, 3, 1, 2)
+
+
+class Mnist(TorchvisionDataset):
+    """Handwritten digits of 28 x 28 pixels (LeCun, Cortes and Burges)."""
+
+    kind: Literal["mnist"] = "mnist"
+    loader = "MNIST"
+    files = ("MNIST/raw/*-ubyte", 4)
+    mean = 0.1307
+    deviation = 0.3081
+
+
+class FashionMnist(TorchvisionDataset):
+    """Pictures of clothes of 28 x 28 pixels (Xiao, Rasul and Vollgraf)."""
+
+    kind: Literal["fashion_mnist"] = "fashion_mnist"
+    loader = "FashionMNIST"
+    files = ("FashionMNIST/raw/*-ubyte", 4)
+    mean = 0.2860
+    deviation = 0.3530
+
+
+class Cifar10(TorchvisionDataset):
+    """Colour photographs of 32 x 32 pixels (Krizhevsky)."""
+
+    kind: Literal["cifar10"] = "cifar10"
+    loader = "CIFAR10"
+    files = ("cifar-10-batches-py/*_batch*", 6)
+    mean = np.reshape([0.4914, 0.4822, 0.4465], (3, 1, 1))
+    deviation = np.reshape([0.2470, 0.2435, 0.2616], (3, 1, 1))
+
+
+class Arrays(Dataset):
+    """Your own arrays. Bytes (uint8) are divided by 255; other numbers are used as they are."""
+
+    kind: Literal["arrays"] = "arrays"
+    path: InputPath
+    """An .npz file with `x_train`, `y_train`, `x_test` and `y_test`."""
+
+    def load(self) -> Data:
+        data = _read_arrays(self.path)
+        return data.standardised(0, 255) if data.train.raw.dtype == np.uint8 else data
+
+
+class ImageFolder(Dataset):
+    """Your own pictures, scaled to between 0 and 1."""
+
+    kind: Literal["image_folder"] = "image_folder"
+    path: InputPath
+    """A folder with a folder for each class, or with `train` and `test` that each have those."""
+    size: PositiveInt = Field(32, le=512)
+    """The side, in pixels, to which every picture is resized."""
+    grey: bool = False
+    """Use one channel instead of three."""
+
+    def load(self) -> Data:
+        name = f"{checksum(self.path)} {self.size} {self.grey}"
+        return _remembered(name, self._arrays).standardised(0, 255)
+
+    def _arrays(self) -> tuple[Array, ...]:
+        folders = {child.name.lower(): child for child in self.path.glob("*")}
+        if "train" not in folders:
+            images, names = self._pictures(self.path)
+            test = np.arange(len(images)) % 5 == 0
+        elif "test" in folders:
+            parts = self._pictures(folders["train"]), self._pictures(folders["test"])
+            images, names = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+            test = np.arange(len(images)) >= len(parts[0][0])
+        else:
+            raise InputError(f"{self.path} has a folder 'train' but no folder 'test'. Add one.")
+        labels = np.unique(names, return_inverse=True)[1]
+        return images[~test], labels[~test], images[test], labels[test]
+
+    def _pictures(self, folder: Path) -> tuple[Array, Array]:
+        import torchvision.datasets
+
+        mode, size = "L" if self.grey else "RGB", (self.size, self.size)
+        try:
+            found = torchvision.datasets.ImageFolder(folder)
+            images = [np.asarray(image.convert(mode).resize(size)) for image, _ in found]
+        except OSError as error:
+            raise InputError(f"{folder}: {error}. Keep pictures in a folder per class.") from None
+        return _channels_first(images), np.array(found.classes)[found.targets]

@@ -1,0 +1,211 @@
+"""The executor for linear models and MLPs: backpropagation in Numba, in place on each row."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from devsim.core.arrays import Array, Floats, Indices, Times, kernel
+from devsim.learning.data import Samples
+from devsim.learning.executor import Executor, Rows, is_finite
+from devsim.learning.minibatches import Sampler, Steps, minibatch
+from devsim.learning.optimizers import Rule, descend
+from devsim.learning.sparse import Lists, add_product, by_input, nonzeros
+from devsim.learning.task import Task
+
+GRADIENT_TILE = 32
+"""The inputs whose gradient is made and used at once, so that it never leaves the cache."""
+
+EVALUATION_BATCH = 500
+
+
+class _Table(NamedTuple):
+    """Flattened samples. `lists` is empty unless the first layer is to use it."""
+
+    raw: Array
+    labels: Times
+    scale: Floats
+    shift: Floats
+    lists: Lists
+
+
+class DenseExecutor(Executor):
+    def __init__(self, task: Task, rows: Rows) -> None:
+        self._task = task
+        self._rows = rows
+        self._widths = np.array(task.layout.widths)
+        self._starts = np.array([slot.columns.start for slot in task.layout.parameters[::2]])
+        self._train = self._table(task.data.train)
+
+    def _table(self, samples: Samples) -> _Table:
+        scale, shift = (
+            np.broadcast_to(values, samples.raw.shape[1:]).astype(self._task.layout.dtype).flatten()
+            for values in (samples.scale, samples.shift)
+        )
+        raw = samples.raw.reshape(len(samples), -1)
+        return _Table(raw, samples.labels, scale, shift, nonzeros(samples, self._widths[1]))
+
+    def train(self, steps: Steps, sampler: Sampler) -> Array:
+        task, shape = self._task, (self._widths, self._starts)
+        return _train(
+            self._rows, *shape, self._train, task.rule, task.smoothing, sampler,
+            steps.device, steps.number,
+        )  # fmt: skip
+
+    def predictor(self, samples: Samples) -> Callable[[int], Floats]:
+        table = self._table(samples)
+        batches = np.array_split(np.arange(len(samples)), -(-len(samples) // EVALUATION_BATCH))
+
+        def predict(device: int) -> Floats:
+            row, shape = self._rows.weights[device], (self._widths, self._starts)
+            return np.concatenate([_forward(row, *shape, table, batch)[-1] for batch in batches])
+
+        return predict
+
+
+@kernel
+def _train(
+    rows: Rows,
+    widths: Times,
+    starts: Times,
+    table: _Table,
+    rule: Rule,
+    smoothing: float,
+    sampler: Sampler,
+    devices: Indices,
+    numbers: Times,
+) -> Array:
+    finite = np.empty(len(devices), np.bool_)
+    for k in range(len(devices)):
+        device = np.int64(devices[k])
+        row, moments = rows.weights[device], rows.moments[device]
+        rows.optimizer_steps[device] += 1
+        step = rows.optimizer_steps[device]
+        batch = minibatch(sampler, device, numbers[k])  # type: ignore[arg-type]
+        signals = _forward(row, widths, starts, table, batch)
+        error = _output_error(signals[-1], table.labels, batch, smoothing)
+        for layer in range(len(starts) - 1, -1, -1):
+            at, signal, outgoing = starts[layer], signals[layer], error
+            matrix = _matrix(row, widths, starts, layer)
+            total = _column_sums(outgoing)
+            descend(rule, row, moments, step, at + matrix.size, total)
+            if layer:
+                error = _through_relu(np.dot(outgoing, matrix.T), signal)
+            if len(signal):
+                descend(rule, row, moments, step, at, np.dot(signal.T, outgoing).ravel())
+            else:
+                _descend_sparse(rule, row, moments, step, matrix, table, batch, outgoing, total)
+        finite[k] = is_finite(row)
+    return finite
+
+
+@kernel
+def _matrix(row: Floats, widths: Times, starts: Times, layer: int) -> Floats:
+    """Return a layer's weights, inputs x outputs. Its biases follow them in the row."""
+    inputs, outputs = widths[layer], widths[layer + 1]
+    return row[starts[layer] : starts[layer] + inputs * outputs].reshape(inputs, outputs)
+
+
+@kernel
+def _forward(
+    row: Floats, widths: Times, starts: Times, table: _Table, batch: Times
+) -> list[Floats]:
+    """Return what enters each layer, then the logits. Listed inputs are left empty."""
+    real = row.dtype.type
+    inputs = np.empty((0 if len(table.lists.start) else len(batch), widths[0]), row.dtype)
+    for k in range(len(inputs)):
+        raw, signal = table.raw[batch[k]], inputs[k]
+        for place in range(len(raw)):
+            signal[place] = real(raw[place]) * table.scale[place] + table.shift[place]
+    signals = [inputs]
+    for layer in range(len(starts)):
+        matrix = _matrix(row, widths, starts, layer)
+        bias = row[starts[layer] + matrix.size :]
+        if len(signals[-1]):
+            out = np.dot(signals[-1], matrix)
+        else:
+            out = _sparse_product(table, batch, matrix)
+        floor = real(0 if layer < len(starts) - 1 else -np.inf)
+        for k in range(out.shape[0]):
+            for unit in range(out.shape[1]):
+                value = out[k, unit] + bias[unit]
+                out[k, unit] = floor if value < floor else value
+        signals.append(out)
+    return signals
+
+
+@kernel
+def _sparse_product(table: _Table, batch: Times, matrix: Floats) -> Floats:
+    """Return (raw * scale + shift) @ matrix as scale * (raw @ matrix) + shift * column sums."""
+    sums, scale, shift = _column_sums(matrix), table.scale[0], table.shift[0]
+    out = np.zeros((len(batch), matrix.shape[1]), matrix.dtype)
+    add_product(out, table.lists, batch, matrix)
+    for k in range(out.shape[0]):
+        for unit in range(out.shape[1]):
+            out[k, unit] = scale * out[k, unit] + shift * sums[unit]
+    return out
+
+
+@kernel
+def _descend_sparse(
+    rule: Rule,
+    row: Floats,
+    moments: Floats,
+    step: int,
+    matrix: Floats,
+    table: _Table,
+    batch: Times,
+    error: Floats,
+    total: Floats,
+) -> None:
+    """Update the first layer. The shift acts as one more sample, whose error is `total`."""
+    inputs, outputs = matrix.shape
+    direct = rule.moments == 0 and rule.weight_decay == 0
+    factor = row.dtype.type(-rule.lr if direct else 1.0)
+    scale, shift = factor * table.scale[0], factor * table.shift[0]
+    errors = np.empty((len(batch) + 1, outputs), row.dtype)
+    for k in range(len(batch)):
+        for unit in range(outputs):
+            errors[k, unit] = scale * error[k, unit]
+    for unit in range(outputs):
+        errors[len(batch), unit] = shift * total[unit]
+    lists, places = by_input(table.lists, batch, inputs), np.arange(inputs)
+    if direct:
+        add_product(matrix, lists, places, errors)
+        return
+    for first in range(0, inputs, GRADIENT_TILE):
+        tile = places[first : first + GRADIENT_TILE]
+        gradient = np.zeros((len(tile), outputs), row.dtype)
+        add_product(gradient, lists, tile, errors)
+        descend(rule, row, moments, step, first * outputs, gradient.ravel())
+
+
+@kernel
+def _output_error(logits: Floats, labels: Times, batch: Times, smoothing: float) -> Floats:
+    """Turn logits, in place, into the gradient of the mean cross-entropy."""
+    count, classes = logits.shape
+    for k in range(count):
+        largest, total = logits[k, 0], 0.0
+        for unit in range(classes):
+            largest = max(largest, logits[k, unit])
+        for unit in range(classes):
+            logits[k, unit] = math.exp(logits[k, unit] - largest)
+            total += logits[k, unit]
+        for unit in range(classes):
+            target = smoothing / classes + (1 - smoothing) * (unit == labels[batch[k]])
+            logits[k, unit] = (logits[k, unit] / total - target) / count
+    return logits
+
+
+@kernel
+def _through_relu(error: Floats, signal: Floats) -> Floats:
+    for k in range(error.shape[0]):
+        for unit in range(error.shape[1]):
+            error[k, unit] = error[k, unit] if signal[k, unit] > 0 else error.dtype.type(0)
+    return error
+
+
+@kernel
+def _column_sums(matrix: Floats) -> Floats:
+    return np.dot(np.ones(len(matrix), matrix.dtype), matrix)  # type: ignore[no-any-return]

@@ -1,0 +1,41 @@
+"""What the bank asks of whatever does its arithmetic."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from devsim.core.arrays import Array, Floats, Times, summing_kernel
+from devsim.learning.data import Samples
+from devsim.learning.minibatches import Sampler, Steps
+
+
+class Rows(NamedTuple):
+    """All that training changes, by device."""
+
+    weights: Floats
+    moments: Floats
+    """The optimiser's state: devices x moments x parameters."""
+    optimizer_steps: Times
+    counters: Array
+
+
+class Executor(ABC):
+    """Trains and runs rows in place. Threads may call it at once, for different devices."""
+
+    @abstractmethod
+    def train(self, steps: Steps, sampler: Sampler) -> Array:
+        """Take the steps in order, and return whether each one left finite weights."""
+
+    @abstractmethod
+    def predictor(self, samples: Samples) -> Callable[[int], Floats]:
+        """Return a function from a device to its logits for `samples`."""
+
+
+@summing_kernel
+def is_finite(row: Floats) -> bool:
+    total = zero = row.dtype.type(0)
+    for k in range(len(row)):
+        total += row[k] * zero
+    return not np.isnan(total)

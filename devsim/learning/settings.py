@@ -1,0 +1,52 @@
+"""The `learning` key of a scenario."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from devsim.core.settings import Seed, Settings
+from devsim.learning import pretrained  # noqa: F401  Registers its kind.
+from devsim.learning.clocks import Clock, PoissonClock
+from devsim.learning.datasets import Dataset, Digits
+from devsim.learning.inits import Independent, Init
+from devsim.learning.losses import CrossEntropy, Loss
+from devsim.learning.models import Mlp, Model
+from devsim.learning.optimizers import Optimizer, Sgd
+from devsim.learning.partitions import Iid, Partition
+
+
+class Accept(Settings):
+    """Keep a training step only if it lowers the loss on held-out samples (Appendix A)."""
+
+    split: Literal["validation", "test"] = "validation"
+    """Samples taken out of the training set, or the test set itself as in the paper."""
+    samples: PositiveInt | None = None
+    """How many. By default a tenth of the training set, or the whole test set."""
+    tolerance: NonNegativeFloat = 1e-5
+    """How far the loss must fall."""
+    seed: Seed = None
+
+
+class Learning(Settings):
+    """What devices learn, and how."""
+
+    dataset: Dataset = Field(default_factory=Digits)
+    """The samples."""
+    partition: Partition = Field(default_factory=Iid)
+    """Which device holds which."""
+    model: Model = Field(default_factory=Mlp)
+    """The architecture, the same on every device."""
+    init: Init = Field(default_factory=Independent)
+    """The starting weights."""
+    optimizer: Optimizer = Field(default_factory=Sgd)
+    """The update rule."""
+    loss: Loss = Field(default_factory=CrossEntropy)
+    """What training minimises."""
+    batch_size: int = Field(32, ge=1, le=60_000)
+    """The samples in a minibatch, drawn afresh without replacement. Fewer if a device has fewer."""
+    clock: Clock = Field(default_factory=PoissonClock)
+    """When devices train."""
+    accept: Accept | None = None
+    """Undo steps that do not help."""
+    dtype: Literal["float32", "float64"] = "float32"
+    """The precision of the weights."""

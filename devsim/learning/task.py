@@ -1,0 +1,87 @@
+"""All that is fixed about one run's learning: data, its split, and the model's shape."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from devsim.contacts.network import Network
+from devsim.core.arrays import Array, Floats
+from devsim.core.errors import InputError
+from devsim.core.streams import Streams
+from devsim.learning.data import Samples
+from devsim.learning.isolation import draws_random_numbers, seeded
+from devsim.learning.layout import Layout, scatter
+from devsim.learning.minibatches import Sampler
+from devsim.learning.settings import Learning
+
+
+class Task:
+    """Building one checks that the data, the split and the model fit together."""
+
+    def __init__(self, settings: Learning, network: Network, streams: Streams) -> None:
+        self.settings = settings
+        self.streams = streams
+        self.devices = network.size
+        self.data = settings.dataset.data()
+        self.classes = self.data.classes
+        self.rule = settings.optimizer.rule()
+        self.smoothing = settings.loss.smoothing(self.classes)
+        self.pool, self.held_out = self._hold_out()
+        self.holdings = settings.partition.share_out(
+            self.pool, self.data.train.labels, network, streams
+        )
+        self.sampler = Sampler(self.holdings, settings.batch_size, streams.key("minibatches"))
+        module = self.new_module(0)
+        self.layout = Layout(module, settings.dtype)
+        self.is_random = draws_random_numbers(lambda: self._try_out(module))
+        """Whether the model draws random numbers as it runs, as dropout does."""
+
+    def new_module(self, key: int) -> nn.Module:
+        """Return the model as its constructor makes it under the seed `key`."""
+        with seeded(key):
+            module = self.settings.model.build(self.data.shape, self.classes)
+            if not isinstance(module, nn.Module) or not list(module.parameters()):
+                raise InputError(
+                    f"The model '{self.settings.model.kind}' must return a torch.nn.Module "
+                    "that has parameters."
+                )
+            module.to(getattr(torch, self.settings.dtype))
+            if any(map(nn.parameter.is_lazy, module.parameters())):
+                self._try_out(module.eval())
+        return module.train()
+
+    def module_with(self, row: Floats, counters: Array | None = None) -> nn.Module:
+        """Return an ordinary module that holds a copy of a row."""
+        module = self.new_module(0)
+        scatter(row, self.layout.tensors, module)
+        if counters is not None:
+            scatter(counters, self.layout.counters, module)
+        return module
+
+    def _try_out(self, module: nn.Module) -> None:
+        batch = torch.from_numpy(self.data.train[np.array([0, -1])].inputs(self.settings.dtype))
+        problem = f"The model '{self.settings.model.kind}', given a batch of {tuple(batch.shape)},"
+        try:
+            logits = module(batch)
+        except (RuntimeError, ValueError) as error:
+            raise InputError(f"{problem} fails: {error}") from None
+        shape = tuple(getattr(logits, "shape", ()))
+        if len(shape) != 2 or shape[0] != 2 or shape[1] < self.classes:
+            raise InputError(f"{problem} returns shape {shape}. It must be (2, {self.classes}).")
+
+    def _hold_out(self) -> tuple[Array, Samples | None]:
+        """Return the training samples left to give out, and those on which steps are judged."""
+        accept, everything = self.settings.accept, np.arange(len(self.data.train))
+        if accept is None:
+            return everything, None
+        random = self.streams.pinned(accept.seed).generator("held out")
+        if accept.split == "test":
+            return everything, self.data.test.some(accept.samples, random)
+        count = accept.samples or max(len(everything) // 10, 1)
+        if count >= len(everything):
+            raise InputError(
+                f"Holding out {count:,} of {len(everything):,} samples leaves none to train on. "
+                "Lower learning.accept.samples."
+            )
+        held, left = np.split(random.permutation(everything), [count])
+        return np.sort(left), self.data.train[held]

@@ -1,0 +1,31 @@
+"""Pairwise averaging: Eq. 2 of Badie-Modiri et al., arXiv 2607.03171."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from devsim.contacts.network import Block
+from devsim.protocols.fleet import Fleet
+from devsim.protocols.pairs import is_repeat
+from devsim.protocols.protocol import LinearProtocol
+
+
+class Average(LinearProtocol):
+    """Each device moves toward the other by a fixed share of the gap."""
+
+    kind: Literal["average"] = "average"
+    weight: float = Field(0.5, gt=0, le=1)
+    """The peer's weight."""
+
+    @property
+    def kernel_coefficient(self) -> float:
+        return self.weight
+
+    def pulls(self, fleet: Fleet, contacts: Block) -> tuple[float, float]:
+        return self.weight, self.weight
+
+    def merge(self, fleet: Fleet, contacts: Block) -> None:
+        if self.weight == 0.5 and fleet.has_models:
+            # Two models that have just become equal stay so. Most real contacts are such repeats.
+            contacts = contacts[~is_repeat(contacts.first, contacts.second, fleet.size)]
+        super().merge(fleet, contacts)

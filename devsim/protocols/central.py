@@ -1,0 +1,39 @@
+"""The upper baseline: all the data in one place."""
+
+from typing import Literal
+
+import numpy as np
+
+from devsim.core.arrays import Array
+from devsim.learning.minibatches import Steps
+from devsim.learning.partitions import Holdings
+from devsim.protocols.fleet import Fleet
+from devsim.protocols.isolated import Contactless
+
+
+class Central(Contactless):
+    """One model takes a step on the pooled data whenever any device would. All devices show it."""
+
+    kind: Literal["central"] = "central"
+    needs_models = True
+
+    @property
+    def has_coefficients(self) -> bool:
+        return False
+
+    def attach(self, fleet: Fleet) -> None:
+        self._show(fleet)
+
+    def train(self, fleet: Fleet, steps: Steps) -> Array:
+        sampler = fleet.bank.task.sampler
+        pooled = sampler._replace(holdings=Holdings.in_common(sampler.holdings.pool, 1))
+        order = np.argsort(steps.time, kind="stable")
+        own = Steps(steps.time, 0 * steps.device, steps.number * fleet.size + steps.device)
+        finite = np.empty(len(steps), np.bool_)
+        finite[order] = fleet.bank.train(own[order], pooled)
+        self._show(fleet)
+        return finite
+
+    def _show(self, fleet: Fleet) -> None:
+        for array in (fleet.bank.weights, fleet.bank.rows.counters):
+            array[1:] = array[0].copy()

@@ -1,0 +1,126 @@
+"""All the devices of a run, as protocols and probes see them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from devsim.contacts.network import Block, Network
+from devsim.core.arrays import Array, Floats
+from devsim.core.errors import DivergedError, InputError
+from devsim.core.state import State
+from devsim.core.streams import Streams
+from devsim.core.threads import Threads
+from devsim.core.time import readable
+from devsim.diffusion.mixing import Pull, mix
+
+if TYPE_CHECKING:
+    from devsim.learning.bank import Bank
+    from devsim.protocols.protocol import Protocol
+
+
+class Fleet:
+    """The devices' models, and whatever else is kept for each device."""
+
+    def __init__(
+        self,
+        network: Network,
+        protocol: Protocol,
+        bank: Bank | None,
+        state: State,
+        streams: Streams,
+        threads: Threads,
+    ) -> None:
+        self.network = network
+        self.size = network.size
+        self.protocol = protocol
+        self.state = state
+        self.streams = streams
+        self.threads = threads
+        self.has_models = bank is not None
+        self.online = np.ones(self.size, np.bool_)
+        self._bank = bank
+        self._followers: dict[str, Floats] = {}
+        self._now = state.claim("now", lambda: np.array([-1]))
+        self._failures: list[tuple[int, int]] = []
+
+    @property
+    def now(self) -> int:
+        """The last instant whose events are all done: -1 before the run starts."""
+        return int(self._now[0])
+
+    @now.setter
+    def now(self, time: int) -> None:
+        self._now[0] = time
+
+    @property
+    def bank(self) -> Bank:
+        if self._bank is None:
+            raise InputError("This scenario has no models. Give it a `learning` section.")
+        return self._bank
+
+    @property
+    def model_bytes(self) -> int:
+        return self.bank.weights[0].nbytes if self.has_models else 0
+
+    def tally(self, name: str) -> Array:
+        """Return a running count, as an array of one number. It is recorded with every reading."""
+        return self.state.zeros(f"count/{name}", 1, np.float64)
+
+    def tallies(self) -> dict[str, float]:
+        return {
+            name.removeprefix("count/"): float(count[0])
+            for name, count in self.state.arrays.items()
+            if name.startswith("count/")
+        }
+
+    def follow(self, name: str, make: Callable[[], Floats], since: int = 0) -> Floats:
+        """Return an array, a row for each device, that is merged just as the models are.
+
+        It must have been in place from the time `since`, or it would have missed contacts.
+        """
+
+        def make_in_time() -> Floats:
+            if self.now >= since:
+                raise InputError(
+                    f"'{name}' has to follow the run from {readable(since)} on, so it cannot be "
+                    f"added or changed at {readable(self.now)}. Put it in the scenario."
+                )
+            return make()
+
+        self._followers[name] = self.state.claim(f"follower/{name}", make_in_time)
+        return self._followers[name]
+
+    def mix(self, contacts: Block, first: Pull, second: Pull) -> None:
+        """Move each end of each contact by its share of the way toward the other."""
+        if self.has_models:
+            mix(self.bank.weights, contacts, first, second, self.threads)
+        self.mix_followers(contacts, first, second)
+
+    def mix_followers(self, contacts: Block, first: Pull, second: Pull) -> None:
+        """Record the shares of a rule that has moved the models itself."""
+        for rows in self._followers.values():
+            mix(rows, contacts, first, second, self.threads)
+
+    def pool(self, devices: Array, shares: Floats) -> None:
+        """Give `devices` their weighted mean. `shares` has a share for each, and sums to 1."""
+        for rows in [*self._followers.values(), *([self.bank.weights] if self.has_models else [])]:
+            everyone = np.zeros(self.size, rows.dtype)
+            everyone[devices] = shares
+            rows[devices] = np.einsum("d,dp->p", everyone, rows)
+
+    def diverged(self, time: int, device: int) -> None:
+        """Note that a device's weights stopped being finite."""
+        self._failures.append((int(time), int(device)))
+
+    def check_finite(self) -> None:
+        """Raise for the earliest such note: work is not done in order of time."""
+        if self._failures:
+            time, device = min(self._failures)
+            raise DivergedError(
+                f"The weights of device {self.network.ids[device]} stopped being finite at "
+                f"{readable(time)}. Lower learning.optimizer.lr or the initial gain, or delay "
+                "training with learning.clock.start."
+            )

@@ -1,0 +1,76 @@
+"""Tools for lists of contacts: groups, repeats, and a random choice for each."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from devsim.contacts.network import Block
+from devsim.core.arrays import Array, Indices, Times, kernel
+from devsim.core.streams import subkey
+from devsim.protocols.fleet import Fleet
+
+WORK_PER_THREAD = 200_000
+"""Parameters times contacts: less than this is not worth handing to another thread."""
+
+
+def spread(fleet: Fleet, contacts: Block, work: Callable[[Array], None]) -> None:
+    """Call `work`, in threads, on the positions of lists of contacts that share no device."""
+    if fleet.threads.count == 1 or len(contacts) * fleet.bank.weights.shape[1] < WORK_PER_THREAD:
+        return work(np.arange(len(contacts)))
+    roots = group_roots(contacts.first, contacts.second, np.arange(fleet.size))
+    _, group, sizes = np.unique(roots, return_inverse=True, return_counts=True)
+    lists = 4 * fleet.threads.count
+    dealt = (np.argsort(np.argsort(-sizes)) % lists)[group]
+    by_group = np.argsort(group, kind="stable")  # A group's rows then stay in cache.
+    shares = [by_group[dealt[by_group] == k] for k in range(min(lists, len(sizes)))]
+    return fleet.threads.run(work, shares)
+
+
+@kernel
+def _root(parent: Times, device: int) -> int:
+    while parent[device] != device:
+        parent[device] = parent[parent[device]]
+        device = parent[device]
+    return device
+
+
+@kernel
+def group_roots(first: Indices, second: Indices, parent: Times) -> Times:
+    """Return the lowest device of each contact's connected group. `parent` starts as arange."""
+    for k in range(len(first)):
+        one, other = _root(parent, int(first[k])), _root(parent, int(second[k]))
+        parent[max(one, other)] = min(one, other)
+    roots = np.empty(len(first), np.int64)
+    for k in range(len(first)):
+        roots[k] = _root(parent, int(first[k]))
+    return roots
+
+
+@kernel
+def is_repeat(first: Indices, second: Indices, devices: int) -> Array:
+    """Return whether each contact's two devices last met each other."""
+    partner = np.full(devices, -1, np.int32)
+    repeat = np.empty(len(first), np.bool_)
+    for k in range(len(first)):
+        repeat[k] = partner[first[k]] == second[k] and partner[second[k]] == first[k]
+        partner[first[k]], partner[second[k]] = second[k], first[k]
+    return repeat
+
+
+def choose(fleet: Fleet, purpose: str, contacts: Block, options: int) -> Times:
+    """Return a random number below `options` for each contact, fixed by its time and pair."""
+    key = fleet.streams.key(purpose)
+    return _keys(key, contacts.time, contacts.first, contacts.second) % options
+
+
+@kernel
+def contact_key(key: int, time: int, first: int, second: int) -> int:
+    return subkey(subkey(subkey(key, time), first), second)
+
+
+@kernel
+def _keys(key: int, time: Times, first: Indices, second: Indices) -> Times:
+    keys = np.empty(len(time), np.int64)
+    for k in range(len(time)):
+        keys[k] = contact_key(key, time[k], first[k], second[k])
+    return keys

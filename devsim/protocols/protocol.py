@@ -1,0 +1,103 @@
+"""What every protocol provides, and the two usual ways to write one."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from devsim.contacts.network import Block
+from devsim.core.arrays import Array
+from devsim.core.settings import Component
+from devsim.diffusion.mixing import Pull
+from devsim.learning.minibatches import Steps
+from devsim.protocols.fleet import Fleet
+from devsim.protocols.pairs import spread
+
+
+class Protocol(Component, ABC):
+    """What two devices do when they meet.
+
+    Calls come in batches. Each device sees its own steps and contacts in order of time, but
+    different devices may be at different times. Keep what changes in `fleet.state`.
+    """
+
+    default_kind = "average"
+
+    needs_models: ClassVar[bool] = True
+    """Whether it is refused in a run without learning."""
+    uses_contacts: ClassVar[bool] = True
+    takes_whole_instants: ClassVar[bool] = False
+    """Whether all the contacts of an instant must come in one call to `merge`."""
+
+    @property
+    def has_coefficients(self) -> bool:
+        """Whether each merge is a weighted mean of whole models, which influence can follow."""
+        return False
+
+    @property
+    def kernel_coefficient(self) -> float | None:
+        """The c of the diffusion kernel exp(-c L t), if the rule has one."""
+        return None
+
+    @property
+    def round_interval(self) -> int | None:
+        """The time between calls to `hold_round`, for a protocol that has rounds."""
+        return None
+
+    @property
+    def extra_rows(self) -> int:
+        """How many more copies of a model each device keeps, for the estimate of memory."""
+        return 0
+
+    def attach(self, fleet: Fleet) -> None:
+        """Claim state. Called whenever a run is built, resumed or forked."""
+
+    def exchange_bytes(self, fleet: Fleet) -> int:
+        """Return what one exchange sends, in both directions together."""
+        return 2 * fleet.model_bytes
+
+    def train(self, fleet: Fleet, steps: Steps) -> Array:
+        """Take steps, sorted by device and then time. Return which left finite weights."""
+        return fleet.bank.train(steps)
+
+    @abstractmethod
+    def merge(self, fleet: Fleet, contacts: Block) -> None:
+        """Apply contacts in order. Both ends use what they held before the contact."""
+
+    def hold_round(self, fleet: Fleet) -> None:
+        """Act on all devices at once."""
+
+
+class LinearProtocol(Protocol):
+    """A protocol that only decides how far each device moves toward its peer."""
+
+    needs_models = False
+
+    @property
+    def has_coefficients(self) -> bool:
+        return True
+
+    @abstractmethod
+    def pulls(self, fleet: Fleet, contacts: Block) -> tuple[Pull, Pull]:
+        """Return the peer's weight for the first and for the second device of each contact."""
+
+    def merge(self, fleet: Fleet, contacts: Block) -> None:
+        fleet.mix(contacts, *self.pulls(fleet, contacts))
+
+
+class PairProtocol(Protocol):
+    """A protocol that changes two rows of `fleet.bank.weights` itself, a contact at a time."""
+
+    @abstractmethod
+    def exchange(self, fleet: Fleet, first: int, second: int, time: int) -> None:
+        """Merge two devices. Other threads may be merging other devices meanwhile."""
+
+    def merge(self, fleet: Fleet, contacts: Block) -> None:
+        def exchange_each(which: Array) -> None:
+            share = contacts[which]
+            for first, second, time in np.stack(
+                [share.first, share.second, share.time], 1
+            ).tolist():
+                self.exchange(fleet, first, second, time)
+
+        spread(fleet, contacts, exchange_each)

@@ -1,0 +1,53 @@
+"""Quantised gossip: Carli, Fagnani, Frasca and Zampieri, Automatica 46 (2010)."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from devsim.core.arrays import Floats, Times, kernel
+from devsim.protocols.fleet import Fleet
+from devsim.protocols.protocol import PairProtocol
+
+
+class Quantised(PairProtocol):
+    """Each tensor is rounded to evenly spaced values between its least and its greatest.
+
+    Devices move by half the gap between the two rounded models, which conserves the mean.
+    """
+
+    kind: Literal["quantised"] = "quantised"
+    bits: int = Field(8, ge=1, le=16)
+    """The bits sent for each weight."""
+
+    def exchange_bytes(self, fleet: Fleet) -> int:
+        layout = fleet.bank.task.layout
+        ranges = 2 * len(layout.tensors) * layout.dtype.itemsize
+        return 2 * (-(-layout.size * self.bits // 8) + ranges)
+
+    def exchange(self, fleet: Fleet, first: int, second: int, time: int) -> None:
+        edges = fleet.bank.task.layout.edges
+        own, peer = fleet.bank.weights[first], fleet.bank.weights[second]
+        _close_gap(own, self._grid(own, edges), peer, self._grid(peer, edges), edges)
+
+    def _grid(self, row: Floats, edges: Times) -> Floats:
+        """Return each tensor's lowest value and spacing."""
+        low, high = np.minimum.reduceat(row, edges[:-1]), np.maximum.reduceat(row, edges[:-1])
+        return np.stack([low, np.where(high > low, (high - low) / (2**self.bits - 1), 1)], 1)
+
+
+@kernel
+def _close_gap(
+    own: Floats, own_grid: Floats, peer: Floats, peer_grid: Floats, edges: Times
+) -> None:
+    one, half = own.dtype.type(1), own.dtype.type(0.5)
+    for tensor in range(len(edges) - 1):
+        x, y = own[edges[tensor] : edges[tensor + 1]], peer[edges[tensor] : edges[tensor + 1]]
+        (x_low, x_step), (y_low, y_step) = own_grid[tensor], peer_grid[tensor]
+        per_x, per_y = one / x_step, one / y_step
+        for k in range(len(x)):
+            x_rounded = x_low + x_step * np.rint((x[k] - x_low) * per_x)
+            y_rounded = y_low + y_step * np.rint((y[k] - y_low) * per_y)
+            move = half * (y_rounded - x_rounded)
+            x[k] += move
+            y[k] -= move

@@ -1,0 +1,70 @@
+"""Top-k sparsification with memory (Stich, Cordonnier and Jaggi, arXiv 1809.07599), for gossip."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from devsim.core.arrays import Floats, kernel
+from devsim.protocols.fleet import Fleet
+from devsim.protocols.protocol import PairProtocol
+
+INDEX_BYTES = 4
+
+
+class TopK(PairProtocol):
+    """Each device sends the weights that have changed most since it last sent them.
+
+    The peer averages those with its own. Weights tied at the cut are held back.
+    """
+
+    kind: Literal["top_k"] = "top_k"
+    share: float = Field(0.1, gt=0, lt=1)
+    """The share of the weights that is sent."""
+
+    @property
+    def extra_rows(self) -> int:
+        return 1
+
+    def attach(self, fleet: Fleet) -> None:
+        rows = fleet.bank.weights
+        fleet.state.zeros("protocol/sent", rows.shape, rows.dtype)
+
+    def _count(self, fleet: Fleet) -> int:
+        return max(int(self.share * fleet.bank.weights.shape[1]), 1)
+
+    def exchange_bytes(self, fleet: Fleet) -> int:
+        return 2 * self._count(fleet) * (fleet.bank.weights.itemsize + INDEX_BYTES)
+
+    def exchange(self, fleet: Fleet, first: int, second: int, time: int) -> None:
+        rows, sent = fleet.bank.weights, fleet.state.arrays["protocol/sent"]
+        held_back = rows.shape[1] - self._count(fleet) - 1
+        cuts = [_cut(rows[device], sent[device], held_back) for device in (first, second)]
+        _swap(rows[first], sent[first], cuts[0], rows[second], sent[second], cuts[1])
+
+
+def _cut(row: Floats, sent: Floats, rank: int) -> np.floating:
+    change = row - sent
+    np.abs(change, out=change).partition(rank)
+    return change.dtype.type(change[rank])
+
+
+@kernel
+def _swap(
+    own: Floats,
+    own_sent: Floats,
+    own_cut: np.floating,
+    peer: Floats,
+    peer_sent: Floats,
+    peer_cut: np.floating,
+) -> None:
+    half = own.dtype.type(0.5)
+    for k in range(len(own)):
+        x, y, x_sent, y_sent = own[k], peer[k], own_sent[k], peer_sent[k]
+        own_sends, peer_sends, mean = (
+            abs(x - x_sent) > own_cut,
+            abs(y - y_sent) > peer_cut,
+            half * (x + y),
+        )
+        own_sent[k], peer[k] = (x if own_sends else x_sent), (mean if own_sends else y)
+        peer_sent[k], own[k] = (y if peer_sends else y_sent), (mean if peer_sends else x)

@@ -1,0 +1,57 @@
+"""From a scenario to the parts of a run."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+from devsim.contacts.network import Network
+from devsim.core.state import State
+from devsim.core.streams import Streams
+from devsim.core.threads import Threads
+from devsim.engine.engine import Engine
+from devsim.engine.log import Log
+from devsim.protocols.fleet import Fleet
+from devsim.scenario.schema import Scenario
+
+if TYPE_CHECKING:
+    from devsim.learning.task import Task
+
+
+def task_of(scenario: Scenario, network: Network, streams: Streams) -> Task | None:
+    """Return what the devices learn. This is the point at which torch is loaded."""
+    if scenario.learning is None:
+        return None
+    from devsim.learning.task import Task
+
+    return Task(scenario.learning, network, streams)
+
+
+def own_threads(scenario: Scenario) -> AbstractContextManager[None]:
+    """Return the context in which a scenario's arithmetic is done."""
+    if scenario.learning is None:
+        return nullcontext()
+    from devsim.learning.isolation import single_threaded
+
+    return single_threaded()
+
+
+def assemble(
+    scenario: Scenario,
+    network: Network,
+    task: Task | None,
+    streams: Streams,
+    state: State,
+    log: Log,
+    threads: Threads,
+) -> Engine:
+    bank = None
+    with own_threads(scenario):
+        if task:
+            from devsim.learning.bank import Bank
+
+            bank = Bank(task, state, threads)
+        fleet = Fleet(network, scenario.protocol, bank, state, streams, threads)
+        engine = Engine(fleet, scenario, list(scenario.probes.values()), scenario.impulse, log)
+    state.drop_unclaimed()
+    return engine

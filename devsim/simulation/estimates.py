@@ -1,0 +1,161 @@
+"""What a run will take, found without doing it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import psutil
+
+from devsim.contacts.network import Network
+from devsim.core.arrays import Array
+from devsim.core.errors import InputError
+from devsim.core.state import State
+from devsim.core.streams import Streams
+from devsim.core.threads import Threads
+from devsim.core.time import Duration, readable
+from devsim.engine.gate import contact_duration
+from devsim.learning.minibatches import Steps
+from devsim.scenario.schema import Scenario
+from devsim.simulation.assembly import own_threads, task_of
+
+if TYPE_CHECKING:
+    from devsim.learning.task import Task
+
+MOST_STEPS = 10**10
+
+PROCESS_BYTES = {False: 250e6, True: 750e6}
+"""The interpreter and its libraries, without and with torch."""
+READING_BYTES = 120
+"""One device's reading in the log and in the tables."""
+
+CONTACT_SECONDS = 4e-8
+TICK_SECONDS = 4e-6
+SECONDS_PER_BYTE = 2e-10
+"""To read and write a byte of two rows. These three are typical, and steps are timed."""
+
+
+class Estimate(NamedTuple):
+    devices: int
+    links: int
+    contacts: int
+    steps: int
+    duration: Duration
+    parameters: int
+    samples: Array | None
+    """How many training samples each device holds."""
+    memory: int
+    """Bytes, for one run."""
+    seconds: float
+    """For one run on one thread."""
+    notes: Sequence[str]
+
+
+def estimate(scenario: Scenario) -> Estimate:
+    """Size up replicate 0, and raise whatever building it would."""
+    streams = Streams(scenario.seed)
+    network = scenario.contacts.build(streams, scenario.duration)
+    task = task_of(scenario, network, streams)
+    check(scenario, network, task)
+    contacts, steps = network.expected_contacts(), _steps(network, task)
+    following = sum(probe.memory(network.size) for probe in scenario.probes.values())
+    seconds = contacts * (CONTACT_SECONDS + SECONDS_PER_BYTE * following / network.size)
+    if task:
+        with own_threads(scenario):
+            seconds += _learning_seconds(scenario, network, task)
+    return Estimate(
+        devices=network.size,
+        links=len(network.links().first),
+        contacts=round(contacts),
+        steps=round(steps),
+        duration=Duration(network.end),
+        parameters=task.layout.parameter_count if task else 0,
+        samples=task.holdings.size if task else None,
+        memory=_memory(scenario, network, task),
+        seconds=seconds,
+        notes=[*network.notes, *_notes(scenario, network, task)],
+    )
+
+
+def check(scenario: Scenario, network: Network, task: Task | None) -> None:
+    """Refuse a run that cannot work or cannot fit, before its arrays are made."""
+    contact_duration(scenario, network)
+    if scenario.impulse:
+        scenario.impulse.target(network)
+    if (steps := _steps(network, task)) > MOST_STEPS:
+        raise InputError(
+            f"This run would take {steps:.2g} training steps, over the limit of {MOST_STEPS:.0e}. "
+            "Check the units of `duration` and learning.clock.mean_interval."
+        )
+    needed, present = _memory(scenario, network, task), psutil.virtual_memory().total
+    if needed > present:
+        raise InputError(
+            f"This run needs about {needed / 1e9:,.1f} GB of memory, and this machine has "
+            f"{present / 1e9:,.1f} GB. Use fewer devices, a smaller model or fewer readings."
+        )
+
+
+def _steps(network: Network, task: Task | None) -> float:
+    if task is None:
+        return 0.0
+    clock = task.settings.clock
+    ticks = max(network.end - clock.start, 0) / clock.mean_interval
+    return float(ticks * clock.steps * np.count_nonzero(task.holdings.size))
+
+
+def _memory(scenario: Scenario, network: Network, task: Task | None) -> int:
+    total = PROCESS_BYTES[task is not None]
+    for probe in scenario.probes.values():
+        listed = network.size * probe.lists_devices(network.size)
+        total += probe.memory(network.size) + 2 * READING_BYTES * listed * len(
+            probe.times(network.end)
+        )
+    if task:
+        rows = 1 + task.rule.moments + scenario.protocol.extra_rows
+        total += network.size * rows * task.layout.size * task.layout.dtype.itemsize
+        total += 2 * (task.data.train.raw.nbytes + task.data.test.raw.nbytes)
+    return int(total)
+
+
+def _learning_seconds(scenario: Scenario, network: Network, task: Task) -> float:
+    from devsim.learning.bank import Bank
+    from devsim.learning.partitions import Holdings
+
+    row = task.layout.row_of(task.new_module(0))
+    bank = Bank(task, State({"bank/weights": row[None]}), Threads(), size=1)
+    sampler = task.sampler._replace(holdings=Holdings.in_common(task.holdings.pool, 1))
+    trial = Steps(np.zeros(4, np.int64), np.zeros(4, np.int32), np.arange(4))
+    step = _timed(lambda: bank.executor.train(trial, sampler)) / len(trial) + TICK_SECONDS
+    score = bank.scorer(few := task.data.test[:200])
+    sample = _timed(lambda: score(0)) / len(few)
+    scored = 2.0 * len(task.held_out or ()) * _steps(network, task)
+    for probe in scenario.probes.values():
+        scored += network.size * len(probe.times(network.end)) * probe.samples_scored(task)
+    merged = network.expected_contacts() * scenario.protocol.uses_contacts * row.nbytes
+    return step * _steps(network, task) + sample * scored + SECONDS_PER_BYTE * merged
+
+
+def _timed(work: Callable[[], object]) -> float:
+    """Return the least time of three calls, the first of which may compile."""
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def _notes(scenario: Scenario, network: Network, task: Task | None) -> list[str]:
+    notes = []
+    if task and (idle := np.count_nonzero(task.holdings.size == 0)):
+        notes.append(f"{idle:,} of {network.size:,} devices hold no samples, and only merge.")
+    if task and _steps(network, task) < network.size:
+        notes.append(
+            f"Devices train less than once each: the run lasts {readable(network.end)}, and "
+            f"learning.clock.mean_interval is {task.settings.clock.mean_interval}."
+        )
+    if scenario.impulse and scenario.impulse.at > network.end:
+        notes.append("The impulse falls after the end of the run.")
+    return notes

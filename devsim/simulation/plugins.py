@@ -1,0 +1,42 @@
+"""The decorators with which users add kinds of their own, as `devsim.model` and so on."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from devsim.core.plugins import registrar
+from devsim.engine.device import Device
+from devsim.engine.probe import Probe, Reading
+from devsim.learning.datasets import Dataset
+from devsim.learning.models import Model
+from devsim.protocols.fleet import Fleet
+from devsim.protocols.tensor import TensorProtocol
+
+
+class DeviceProbe(Probe):
+    """A probe that measures each device on its own, and reports the mean as well."""
+
+    @abstractmethod
+    def measure(self, device: Device) -> Any:
+        """Return a number, which is recorded under the probe's kind, or numbers by metric."""
+
+    def read(self, fleet: Fleet) -> Iterator[Reading]:
+        measured = [self.measure(Device(fleet, index)) for index in range(fleet.size)]
+        named = [one if isinstance(one, Mapping) else {self.kind: one} for one in measured]
+        for metric in named[0]:
+            yield Reading.mean_of(metric, np.array([float(one[metric]) for one in named]))
+
+
+model = registrar(Model, "build")
+"""Registers `function(shape, classes, ...)`, which returns a `torch.nn.Module`."""
+
+dataset = registrar(Dataset, "load")
+"""Registers `function(...)`, which returns (train, test) as pairs of arrays or torch `Dataset`s."""
+
+protocol = registrar(TensorProtocol, "combine")
+"""Registers `function(own, peer, ...)`, which returns a device's new weights as a flat tensor."""
+
+probe = registrar(DeviceProbe, "measure")
+"""Registers `function(device, ...)`, which returns a number or numbers by metric."""
