@@ -6,23 +6,22 @@ times K columns of random signs over sqrt(K). Either way a row's sum of squares 
 IPR less 1/N, with no cancellation, under any rule that moves models toward each other.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from devsim.contacts.network import NO_CONTACTS, Block, Network
-from devsim.core.arrays import Floats, Times, summing_kernel
-from devsim.core.errors import InputError
+from devsim.contacts.network import Block, Network
+from devsim.core.arrays import Array, Floats, Times, summing_kernel
 from devsim.core.streams import Streams
-from devsim.core.threads import Threads
-from devsim.core.time import readable
-from devsim.diffusion.mixing import mix
+from devsim.diffusion.averaging import Averaging
 
 EXACT_UP_TO = 2048
 """Devices. Beyond this the default is a sketch."""
 
 SKETCH_COLUMNS = 64
+
+EQUAL_AVERAGING = Averaging()
 
 
 class Ipr(NamedTuple):
@@ -88,43 +87,56 @@ def _sums_of_squares(state: Floats) -> tuple[Floats, Floats]:
 def ipr_curve(
     network: Network,
     times: Sequence[int] | Times,
-    *,
-    weight: float = 0.5,
+    rule: Averaging = EQUAL_AVERAGING,
     columns: int | None = None,
     streams: Streams | None = None,
 ) -> IprCurve:
-    """Return the IPR under averaging at each of `times`, which are rising nanoseconds.
+    """Return the IPR at each of `times`, which are rising nanoseconds.
 
     It is exact up to `EXACT_UP_TO` devices, unless `columns` asks for a sketch. `streams` draws
     the sketch's signs.
     """
     columns = columns or default_columns(network.size)
     state = initial_state(network.size, columns, streams or Streams(0))
-    readings = [read_ipr(state) for _ in replay(state, network, times, weight)]
+    readings = [read_ipr(state) for _ in rule.forward(state, network, times)]
     return IprCurve(np.asarray(times, np.int64), *map(np.array, zip(*readings, strict=True)))
 
 
-def replay(
-    rows: Floats, network: Network, times: Iterable[int], weight: float = 0.5, start: int = 0
-) -> Iterator[int]:
-    """Average `rows` in place over the contacts from `start` on, pausing at each of `times`.
+def time_to_reach(excess: float, state: Floats, network: Network, rule: Averaging) -> int | None:
+    """Return the first instant after which IPR - 1/N is at most `excess`, or None if none is.
 
-    A pause follows the contacts of its instant, except that one at `start` precedes them.
+    Symmetric averaging never raises the IPR, so the block that crosses can be bisected.
     """
-    threads, blocks = Threads(), network.blocks(start)
-    waiting: Block | None = NO_CONTACTS
-    now = start
-    for time in map(int, times):
-        if not now <= time <= network.end:
-            raise InputError(
-                f"Times must rise from {readable(start)} to at most {readable(network.end)}, "
-                f"the end of the network's window, but one is {readable(time)}."
-            )
-        while waiting is not None and time > start:
-            due, waiting = waiting.split(time)
-            mix(rows, due, weight, weight, threads)
-            if len(waiting):
-                break
-            waiting = next(blocks, None)
-        now = time
-        yield time
+
+    def advance(contacts: Block) -> bool:
+        """Apply the contacts, unless they would cross."""
+        trial = state.copy()
+        rule.apply(trial, contacts)
+        if above := read_ipr(trial).excess > excess:
+            state[:] = trial
+        return above
+
+    if read_ipr(state).excess <= excess:
+        return 0
+    for block in network.blocks():
+        if not advance(block):
+            while block.time[0] < block.time[-1]:
+                early, late = block.split(min(block.time[len(block) // 2], block.time[-1] - 1))
+                block = late if advance(early) else early
+            return int(block.time[0])
+    return None
+
+
+def crossing(times: Array, excess: Floats, level: float) -> float | None:
+    """Return when a sampled curve first falls to `level`, or None if it never does.
+
+    Between two readings the curve is taken to decay exponentially.
+    """
+    (reached,) = np.nonzero(excess <= level)
+    if not len(reached):
+        return None
+    k = reached[0]
+    if k == 0 or excess[k] <= 0:
+        return float(times[k])
+    share = np.log(excess[k - 1] / level) / np.log(excess[k - 1] / excess[k])
+    return float(times[k - 1] + share * (times[k] - times[k - 1]))

@@ -1,0 +1,46 @@
+"""How much of one device's initial model each model holds."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from pydantic import ConfigDict
+
+from devsim.core.arrays import Floats
+from devsim.engine.impulse import Impulse
+from devsim.engine.probe import Probe, Reading
+from devsim.probes.forecast import Forecast
+from devsim.protocols.fleet import Fleet
+
+
+class Influence(Probe):
+    """`influence` is the share of the source's initial model in each model (Eq. 3).
+
+    `influence_kernel` is what Eq. 14 predicts for it, under a protocol that has a kernel.
+    """
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    kind: Literal["influence"] = "influence"
+    source: str | None = None
+    """The id of the device to follow. By default the first."""
+
+    needs_models = False
+    needs_coefficients = True
+
+    def attach(self, fleet: Fleet, impulse: Impulse | None) -> None:
+        shares, forecast = self._state(fleet)
+        if fleet.now < 0:
+            forecast.start(shares, 0)
+
+    def read(self, fleet: Fleet) -> Iterator[Reading]:
+        shares, forecast = self._state(fleet)
+        yield Reading.mean_of("influence", shares[:, 0])
+        if forecast.is_running:
+            yield Reading.mean_of("influence_kernel", forecast.at(fleet.now)[:, 0])
+
+    def _state(self, fleet: Fleet) -> tuple[Floats, Forecast]:
+        source = Impulse(device=self.source).target(fleet.network)
+        name = f"influence of {fleet.network.ids[source]}"
+        shares = fleet.follow(name, lambda: np.eye(fleet.size, 1, -source))
+        return shares, Forecast(fleet, name, 1)
