@@ -1,3 +1,4 @@
 """Who meets whom, and when. No torch."""
 
+from devsim.contacts import recorded as recorded
 from devsim.contacts import synthetic as synthetic

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from devsim.contacts.network import Block, Links, Network
+from devsim.contacts.sorting import sorted_with_order
 from devsim.core.arrays import Array, Indices, Times, kernel
 from devsim.core.errors import InputError
 from devsim.core.streams import Streams
@@ -114,7 +115,7 @@ def id_order(ids: Sequence[str]) -> list[int]:
 def in_order(contacts: Block) -> Block:
     """Return contacts sorted by time and then by pair, so that their first order leaves no mark."""
     if (contacts.time[1:] < contacts.time[:-1]).any():
-        contacts = contacts[np.argsort(contacts.time)]
+        contacts = contacts[sorted_with_order(contacts.time - contacts.time.min())[1]]
     return contacts[_pair_order(contacts.time, contacts.first, contacts.second)]
 
 

@@ -1,0 +1,97 @@
+"""Each recording is read once: a process remembers its last few, and slow ones are kept on disk."""
+
+import hashlib
+import json
+import logging
+import time
+import zipfile
+from functools import cache as once
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from filelock import FileLock
+
+from devsim.contacts.network import Block
+from devsim.contacts.readers.options import Recording
+from devsim.contacts.trace import Trace
+from devsim.core.places import cache, checksum, replacing
+
+SLOW = 1.0
+"""An import that takes longer than this many seconds is kept on disk."""
+
+_LARGE_BYTES = 5 * 10**6
+_REMEMBERED = 3
+
+
+class Imported(NamedTuple):
+    trace: Trace
+    origin: int
+    """Time 0 on the file's own clock, in nanoseconds."""
+
+    rows: int
+    dropped: dict[str, int]
+    """How many of the rows were not used, by reason."""
+
+
+_recent: dict[str, Imported] = {}
+
+
+def imported(options: Recording) -> Imported:
+    """Return the trace of a recording, before any null model."""
+    files = [options.file(), *([options.attributes] if options.attributes else [])]
+    keys = options.model_dump_json(include=set(Recording.model_fields) - {"path", "attributes"})
+    stamp = json.dumps([keys, *map(_stamp, files)])
+    _recent[stamp] = _recent.pop(stamp, None) or _from_disk_or_file(options, keys, files)
+    if len(_recent) > _REMEMBERED:
+        del _recent[next(iter(_recent))]
+    return _recent[stamp]
+
+
+def _stamp(path: Path) -> list[tuple[str, int, int]]:
+    """Return what changes when a file, or a file in a folder, is written to."""
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [(str(file), (stat := file.stat()).st_size, stat.st_ctime_ns) for file in files]
+
+
+def _from_disk_or_file(options: Recording, keys: str, files: list[Path]) -> Imported:
+    contents = [(file.name, checksum(file)) for file in files]
+    key = hashlib.sha256(json.dumps([_version(), keys, contents]).encode()).hexdigest()
+    path = cache("imports") / f"{key[:32]}.npz"
+    with FileLock(path.with_suffix(".lock")):  # Other workers wait, and then load the result.
+        try:
+            return _load(path)
+        except (OSError, EOFError, ValueError, zipfile.BadZipFile):
+            pass  # It is not there, or is damaged.
+        from devsim.contacts.readers.importing import read
+
+        if sum(size for _, size, _ in _stamp(files[0])) > _LARGE_BYTES:
+            logging.getLogger(__name__).info(f"Reading {files[0].name} ...")
+        began = time.perf_counter()
+        result = read(options)
+        if time.perf_counter() - began > SLOW:
+            _save(result, path)
+        return result
+
+
+@once
+def _version() -> list[str]:
+    """Return the checksums of the code that reads, so that no import outlives a change to it."""
+    here = Path(__file__).parent
+    shared = [here / f"{name}.py" for name in ("imports", "statistics", "trace")]
+    return [checksum(file) for file in shared + sorted(here.glob("readers/*.py"))]
+
+
+def _save(result: Imported, path: Path) -> None:
+    arrays: dict[str, Any] = {k: v for k, v in vars(result.trace.contacts).items() if v is not None}
+    trace = {key: value for key, value in vars(result.trace).items() if key != "contacts"}
+    facts = json.dumps([trace, *result[1:]]).encode()
+    with replacing(path) as partial:
+        np.savez(partial, facts=np.frombuffer(facts, np.uint8), **arrays)
+
+
+def _load(path: Path) -> Imported:
+    with path.open("rb") as file, np.load(file) as archive:
+        arrays = dict(archive)
+    trace, *rest = json.loads(arrays.pop("facts").tobytes())
+    return Imported(Trace(contacts=Block(**arrays), **trace), *rest)

@@ -1,0 +1,77 @@
+"""From a recording to its trace: read, cut to the window, keep the devices that count."""
+
+import numpy as np
+
+from devsim.contacts.imports import Imported
+from devsim.contacts.network import Block
+from devsim.contacts.readers import contacts, positions, wifi
+from devsim.contacts.readers.job import Found, Job
+from devsim.contacts.readers.options import Recording
+from devsim.contacts.statistics import core_devices
+from devsim.contacts.trace import Trace
+from devsim.core.errors import InputError
+from devsim.core.time import LONGEST, YEAR, readable
+
+READERS = {
+    "table": contacts.read_contact_table,
+    "haggle": contacts.read_haggle,
+    "one": contacts.read_one,
+    "positions": positions.read_positions,
+    "cabspotting": positions.read_cabspotting,
+    "sumo": positions.read_sumo,
+    "wifi": wifi.read_wifi,
+    "kth": wifi.read_wifi,
+}
+
+
+def read(options: Recording, data: bytes | None = None) -> Imported:
+    """Read the file that `options` names, or `data` in its place."""
+    job = Job(options, data)
+    trace, origin = _in_window(job, READERS[options.format](job))
+    trace = _without_silent(job, trace)
+    if options.core:
+        trace = _core(job, trace)
+    trace = trace.noting(*job.ledger.sentences())
+    return Imported(trace, origin, job.ledger.rows, dict(job.ledger.dropped))
+
+
+def _in_window(job: Job, found: Found) -> tuple[Trace, int]:
+    """Return the contacts timed from the window's start, and that start on the file's clock."""
+    events = found.contacts.split(job.start - 1)[1].split(job.end)[0]
+    if not len(events):
+        raise InputError(" ".join([f"{job.path.name} gives no contact.", *job.ledger.sentences()]))
+    last = events.time[-1] if events.until is None else events.until.max()
+    origin = int(events.time[0]) if job.options.start is None else job.start
+    end = (int(last) if job.options.end is None else job.end) - origin
+    if end > LONGEST:
+        raise InputError("The window is over the limit of 100 years. Check `start` and `end`.")
+    if (silence := np.diff(events.time).max(initial=0)) > max(YEAR, 0.9 * end):
+        job.ledger.note(f"Nothing happens for {readable(silence)} on end. Is a time wrong?")
+    until = None if events.until is None else events.until - origin
+    events = Block(events.time - origin, events.first, events.second, until)
+    return Trace(found.ids, events, end, job.attributes, found.resolution), origin
+
+
+def _without_silent(job: Job, trace: Trace) -> Trace:
+    active = np.zeros(trace.size, bool)
+    active[trace.contacts.first] = active[trace.contacts.second] = True
+    if active.all():
+        return trace
+    job.ledger.note(
+        f"{active.sum():,} of the file's {trace.size:,} devices have a contact and stay."
+    )
+    return trace.among(active)
+
+
+def _core(job: Job, trace: Trace) -> Trace:
+    core = trace.among(core_devices(trace))
+    if core.size < 2:
+        raise InputError(
+            f"{job.path.name} has no core: no contact falls in the first three quarters of the "
+            "window. Turn `core` off, or move `start`."
+        )
+    job.ledger.note(
+        f"The core keeps {core.size:,} of {trace.size:,} devices, and {len(core.contacts):,} of "
+        f"{len(trace.contacts):,} contacts."
+    )
+    return core
