@@ -114,6 +114,9 @@ class Network(ABC):
     def links(self) -> Links:
         """Return the links with their nominal rates or, for a recording, their measured ones."""
 
+    def link_count(self) -> int:
+        return len(self.links().first)
+
     def expected_contacts(self) -> float:
         """Return about how many contacts the window holds, without drawing them."""
         return float(self.links().rate.sum()) * self.end / 1e9

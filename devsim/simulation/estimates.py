@@ -67,7 +67,7 @@ def estimate(scenario: Scenario) -> Estimate:
             seconds += _learning_seconds(scenario, network, task)
     return Estimate(
         devices=network.size,
-        links=len(network.links().first),
+        links=network.link_count(),
         contacts=round(contacts),
         steps=round(steps),
         duration=Duration(network.end),

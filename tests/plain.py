@@ -1,0 +1,266 @@
+"""The plain simulator: one event at a time, with a module and a torch optimiser for each device.
+
+It is the oracle for every executor and protocol. It takes its random draws from devsim (contacts,
+split, waits, minibatches, seeds), and shares none of its arithmetic or scheduling.
+"""
+
+import copy
+import heapq
+import math
+from collections import Counter, defaultdict
+
+import networkx as nx
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy
+
+from devsim.core.streams import Streams, subkey, uniform
+from devsim.learning.minibatches import minibatch
+from devsim.learning.partitions import Holdings
+from devsim.learning.task import Task
+from devsim.protocols.pairs import contact_key
+from tests import plain_protocols
+
+PROLONG, END, CHURN, CONTACT, GROUP, TICK, ROUND = range(7)
+
+
+class PlainDevice:
+    def __init__(self, index, module, optimizer, size):
+        self.index, self.module, self.size = index, module, size
+        self.settings = optimizer
+        self.reset_optimizer()
+        self.age, self.mass, self.cache, self.sent = 0, 1.0, {}, 0.0
+        self.exchange, self.online, self.has_merged, self.spent = None, True, False, 0.0
+
+    def reset_optimizer(self):
+        options = self.settings.model_dump(exclude={"kind", "reset_on_merge"})
+        kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[self.settings.kind]
+        self.optimizer = kind(self.module.parameters(), **options)
+
+    def tensors(self):
+        named = [*self.module.named_parameters(), *self.module.named_buffers()]
+        return {name: t.detach().clone() for name, t in named if t.is_floating_point()}
+
+    def load(self, tensors):
+        self.module.load_state_dict(tensors, strict=False)
+
+
+class Plain:
+    def __init__(self, scenario, replicate=0):
+        self.scenario, self.learning = scenario, scenario.learning
+        self.streams = Streams(scenario.seed, replicate)
+        self.network = scenario.contacts.build(self.streams, scenario.duration)
+        self.task = Task(self.learning, self.network, self.streams)
+        self.dtype = getattr(torch, self.learning.dtype)
+        self.devices = [self.new_device(k) for k in range(self.network.size)]
+        self.counts, self.queue, self.pushed = Counter(), [], 0
+        self.last_merge, self.instant = {}, defaultdict(list)
+
+    def new_device(self, index):
+        def construct(device):
+            torch.manual_seed(self.streams.key("init", device))
+            return self.learning.model.build(self.task.data.shape, self.task.classes).to(self.dtype)
+
+        init = self.learning.init
+        module = construct(0 if init.kind == "shared" else index)
+        for layer in module.modules():
+            if init.kind == "gain" and isinstance(layer, torch.nn.Linear | torch.nn.Conv2d):
+                layer.weight.data *= init.gain or math.sqrt(self.network.size)
+        size = len(self.task.holdings.of(index))
+        return PlainDevice(index, module, self.learning.optimizer, size)
+
+    def at(self, time, phase, action, *arguments):
+        self.pushed += 1
+        heapq.heappush(self.queue, (time, phase, self.pushed, action, arguments))
+
+    def run(self):
+        self.schedule()
+        while self.queue and self.queue[0][0] <= self.network.end:
+            self.now, _, _, action, arguments = heapq.heappop(self.queue)
+            action(*arguments)
+        if self.scenario.protocol.kind == "central":
+            for device in self.devices:
+                device.module.load_state_dict(self.devices[0].module.state_dict())
+        return self
+
+    def schedule(self):
+        scenario, links = self.scenario, self.scenario.links
+        lasts = (
+            self.network.resolution if links.contact_duration is None else links.contact_duration
+        )
+        for block in self.network.blocks():
+            for k, time in enumerate(block.time.tolist()):
+                pair = self.devices[block.first[k]], self.devices[block.second[k]]
+                parting = time + (lasts or 0) if block.until is None else int(block.until[k])
+                self.at(time, PROLONG, self.prolong, *pair, parting)
+                self.at(time, CONTACT, self.contact, *pair, parting)
+        self.intervals = self.learning.clock.intervals(len(self.devices), self.streams)
+        for device in self.devices:
+            if device.size:
+                self.next_tick(device, self.learning.clock.start, 0)
+            if churn := scenario.churn:
+                offline = churn.offline / (churn.offline + churn.online)
+                key = subkey(self.streams.key("churn"), device.index)
+                self.at(0, CHURN, self.begin_spell, device, key, int(uniform(key, 0) < offline))
+        if scenario.protocol.kind == "fedavg":
+            for time in range(0, self.network.end + 1, scenario.protocol.every)[1:]:
+                self.at(time, ROUND, plain_protocols.server_round, self)
+
+    def next_tick(self, device, after, tick):
+        wait = self.learning.clock.wait(self.streams.key("clock", device.index), tick)
+        time = after + max(round(wait * self.intervals[device.index]), 1)
+        self.at(time, TICK, self.tick, device, tick)
+
+    def begin_spell(self, device, key, spell):
+        device.online = spell % 2 == 0
+        if device.exchange:
+            self.end(device.exchange)
+        mean = self.scenario.churn.online if device.online else self.scenario.churn.offline
+        length = max(int(-mean * math.log(uniform(key, spell + 1))), 1)
+        self.at(self.now + length, CHURN, self.begin_spell, device, key, spell + 1)
+
+    def can_pay(self, device, steps=0, sent=0):
+        energy = self.scenario.energy
+        if not (energy and energy.budget):
+            return True
+        return device.spent + steps * energy.per_step + sent * energy.per_byte <= energy.budget
+
+    def tick(self, device, tick):
+        self.next_tick(device, self.now, tick + 1)
+        steps, waiting = self.learning.clock.steps, self.scenario.policy.train_after_merge
+        if device.exchange or not device.online or not self.can_pay(device, steps=steps):
+            return
+        if waiting and not device.has_merged:
+            return
+        device.has_merged = False
+        device.spent += steps * self.scenario.energy.per_step if self.scenario.energy else 0
+        for number in range(tick * steps, (tick + 1) * steps):
+            self.counts["train_steps"] += 1
+            if self.scenario.protocol.kind == "central":
+                pooled = Holdings.in_common(self.task.holdings.pool, 1)
+                own = number * len(self.devices) + device.index
+                self.step(self.devices[0], own, self.task.sampler._replace(holdings=pooled))
+            else:
+                self.step(device, number, self.task.sampler)
+            plain_protocols.after_step(self, device)
+
+    def tensors(self, samples):
+        inputs = torch.tensor(samples.raw * samples.scale + samples.shift, dtype=self.dtype)
+        return inputs, torch.tensor(samples.labels)
+
+    def step(self, device, number, sampler):
+        inputs, labels = self.tensors(
+            self.task.data.train[minibatch(sampler, device.index, number)]
+        )
+        if accept := self.learning.accept:
+            before = copy.deepcopy((device.module.state_dict(), device.optimizer.state_dict()))
+            _, loss_before = self.score(device, self.task.held_out)
+        beta = getattr(self.learning.loss, "beta", 1.0)
+        classes = self.task.classes
+        targets = torch.full((len(labels), classes), (1 - beta) / (classes - 1), dtype=self.dtype)
+        targets[range(len(labels)), labels] = beta
+        torch.manual_seed(self.streams.key("forward", device.index, number))
+        device.optimizer.zero_grad()
+        cross_entropy(device.module.train()(inputs), targets).backward()
+        device.optimizer.step()
+        if accept and self.score(device, self.task.held_out)[1] > loss_before - accept.tolerance:
+            device.module.load_state_dict(before[0])
+            device.optimizer.load_state_dict(before[1])
+        elif accept:
+            self.counts["accepted_steps"] += 1
+
+    def score(self, device, samples):
+        inputs, labels = self.tensors(samples)
+        with torch.no_grad():
+            logits = device.module.eval()(inputs)
+        return (logits.argmax(1) == labels).double().mean().item(), cross_entropy(
+            logits, labels
+        ).item()
+
+    def prolong(self, one, other, parting):
+        if one.exchange and one.exchange is other.exchange:
+            one.exchange["parting"] = max(one.exchange["parting"], parting)
+            self.at(one.exchange["parting"], END, self.part, one.exchange)
+
+    def contact(self, one, other, parting):
+        self.counts["contacts"] += 1
+        scenario, pair = self.scenario, (one, other)
+        if scenario.protocol.kind in ("isolated", "fedavg", "central"):
+            return
+        if one.exchange and one.exchange is other.exchange:
+            return
+        size = plain_protocols.exchange_bytes(scenario.protocol, one)
+        cooling = self.now < self.last_merge.get(pair, -math.inf) + scenario.policy.cooldown
+        if cooling or any(
+            d.exchange or not d.online or not self.can_pay(d, sent=size) for d in pair
+        ):
+            self.counts["contacts_refused"] += 1
+            return
+        self.counts["exchanges_started"] += 1
+        links = scenario.links
+        sending = math.ceil(size * 8 * 10**9 / links.bandwidth) if links.bandwidth else 0
+        finish = self.now + links.latency + sending
+        exchange = {"pair": pair, "began": self.now, "finish": finish, "parting": parting}
+        one.exchange = other.exchange = exchange = exchange | {"size": size, "sending": sending}
+        if min(finish, parting) == self.now:
+            self.end(exchange)
+        else:
+            self.at(finish, END, self.end, exchange)
+            self.at(parting, END, self.part, exchange)
+
+    def part(self, exchange):
+        if exchange["parting"] == self.now:
+            self.end(exchange)
+
+    def end(self, exchange):
+        one, other = exchange["pair"]
+        if one.exchange is not exchange:
+            return
+        one.exchange = other.exchange = None
+        left = exchange["finish"] - self.now
+        on_air = max(exchange["sending"] - left, 0)
+        sent = (
+            exchange["size"] * on_air // max(exchange["sending"], 1) if left else exchange["size"]
+        )
+        self.counts["bytes"] += sent
+        for device in (one, other):
+            device.spent += sent * self.scenario.energy.per_byte if self.scenario.energy else 0
+        key = contact_key(self.streams.key("loss"), exchange["began"], one.index, other.index)
+        if left or uniform(key, 0) < self.scenario.links.loss:
+            self.counts["exchanges_failed"] += 1
+            return
+        self.counts["exchanges_finished"] += 1
+        self.last_merge[one, other] = self.now
+        for device in (one, other):
+            device.has_merged = True
+            if self.learning.optimizer.reset_on_merge:
+                device.reset_optimizer()
+        if self.scenario.protocol.kind == "group":
+            self.instant[self.now].append((one, other))
+            self.at(self.now, GROUP, self.average_groups)
+        else:
+            plain_protocols.merge(self, one, other)
+
+    def average_groups(self):
+        for group in nx.connected_components(nx.Graph(self.instant.pop(self.now, []))):
+            mean = plain_protocols.weighted_mean([d.tensors() for d in group], [1] * len(group))
+            for device in group:
+                device.load(mean)
+
+    def choose(self, purpose, one, other, options):
+        return contact_key(self.streams.key(purpose), self.now, one.index, other.index) % options
+
+
+def last(simulation, metric):
+    table = simulation.results.metrics
+    return table[table.metric == metric].value.iloc[-1]
+
+
+def assert_agree(simulation, plain, tolerance=1e-9):
+    """Compare every tensor of every device, and every count."""
+    for device, expected in zip(simulation.devices, plain.devices, strict=True):
+        got = device.model.state_dict()
+        for name, tensor in expected.module.state_dict().items():
+            np.testing.assert_allclose(got[name], tensor, tolerance, tolerance, err_msg=name)
+    for metric in set(simulation.results.metrics.metric) & {*plain.counts, "train_steps"}:
+        assert last(simulation, metric) == plain.counts[metric], metric
