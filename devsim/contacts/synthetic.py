@@ -1,5 +1,6 @@
 """Contacts from a static graph and a timing, drawn as they are needed."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
@@ -29,7 +30,26 @@ MOST_LINK_RATE = 1e6
 """Contacts a second, of a network and of one link, that a clock in nanoseconds can tell apart."""
 
 
-class Synthetic(Source):
+class Generated(Source, ABC):
+    """A source that would go on for ever."""
+
+    shuffle: Shuffle = ()
+
+    @property
+    def needs_duration(self) -> bool:
+        return True
+
+    def build(self, streams: Streams, duration: int | None) -> Network:
+        if duration is None:
+            raise InputError("Generated contacts never end. Give a duration.")
+        return self.generate(streams, duration)
+
+    @abstractmethod
+    def generate(self, streams: Streams, duration: int) -> Network:
+        """Return one replicate's network, with `shuffle` applied."""
+
+
+class Synthetic(Generated):
     """A static graph whose links fire independently."""
 
     kind: Literal["synthetic"] = "synthetic"
@@ -40,15 +60,7 @@ class Synthetic(Source):
     timing: Timing = Poisson()
     """When each link fires."""
 
-    shuffle: Shuffle = ()
-
-    @property
-    def needs_duration(self) -> bool:
-        return True
-
-    def build(self, streams: Streams, duration: int | None) -> Network:
-        if duration is None:
-            raise InputError("Synthetic contacts never end. Give the scenario a duration.")
+    def generate(self, streams: Streams, duration: int) -> Network:
         graph = self.graph.build(streams)
         if graph.weights is not None and isinstance(self.timing.rates, Equal):
             graph = graph.noting("The graph's weights are unused. Set timing.rates: weights.")
@@ -110,6 +122,7 @@ class FiringGraph(Network):
             )
         refuse_endless(
             self.expected_contacts(),
+            "contacts",
             f"Each link fires every {readable(self._timing.mean_interval)} on average: "
             "lengthen timing.mean_interval, or shorten the duration.",
         )
@@ -120,12 +133,12 @@ class FiringGraph(Network):
             )
 
 
-def refuse_endless(contacts: float, remedy: str) -> None:
-    """Raise if a run of about this many contacts would not end in any useful time."""
-    if contacts > MOST_CONTACTS:
+def refuse_endless(amount: float, what: str, remedy: str) -> None:
+    """Raise if drawing about this many contacts, or the like, would not end in any useful time."""
+    if amount > MOST_CONTACTS:
         raise InputError(
-            f"This would give about {contacts:.2g} contacts, and the limit is "
-            f"{MOST_CONTACTS:.0e}. {remedy}"
+            f"This would give about {amount:.2g} {what}, and the limit is {MOST_CONTACTS:.0e}. "
+            + remedy
         )
 
 

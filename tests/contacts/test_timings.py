@@ -93,7 +93,7 @@ def test_timings_are_stationary_from_time_zero(name):
 def test_counts_are_distributed_as_in_reticula(timing, law, arguments):
     """Reticula's links warm up first: in 0.10.1 its residual power law is not stationary."""
     ret = pytest.importorskip("reticula")
-    links, warm_up = 3000, 40.5
+    links, warm_up = 3000, 40.25
     drawn = ret.random_link_activation_temporal_network(
         ret.cycle_graph[ret.int64](links),
         warm_up + 4,

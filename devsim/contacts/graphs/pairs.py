@@ -11,6 +11,10 @@ def pair_count(nodes: int) -> int:
     return nodes * (nodes - 1) // 2
 
 
+def pair_numbers(first: Indices, second: Indices) -> Array:
+    return second.astype(np.int64) * (second - 1) // 2 + first
+
+
 @kernel
 def pairs_at(numbers: Array) -> tuple[Indices, Indices]:
     """Return the lower and the higher device of each numbered pair."""
@@ -26,11 +30,14 @@ def pairs_at(numbers: Array) -> tuple[Indices, Indices]:
 def other_pairs(nodes: int, first: Indices, second: Indices) -> tuple[Indices, Indices]:
     """Return the complement of a graph."""
     absent = np.ones(pair_count(nodes), np.bool_)
-    absent[second.astype(np.int64) * (second - 1) // 2 + first] = False
+    absent[pair_numbers(first, second)] = False
     return pairs_at(np.flatnonzero(absent))
 
 
 def each_with_chance(count: int, chance: float, random: np.random.Generator) -> Array:
     """Return a sorted sample of `range(count)`, in time proportional to the sample's size."""
-    size = random.binomial(count, chance)
-    return np.sort(random.choice(count, size, replace=False, shuffle=False))
+    if not (mean := count * chance):
+        return np.empty(0, np.int64)
+    enough = int(mean + 10 * math.sqrt(mean) + 50)  # Ten standard deviations to spare.
+    chosen = random.geometric(chance, enough).clip(max=count + 1).cumsum() - 1
+    return chosen[: np.searchsorted(chosen, count)]

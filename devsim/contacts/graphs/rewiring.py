@@ -30,10 +30,10 @@ def rewired(
         return first, second
     starts, peer, mate = _stubs(nodes, first, second)
     trial = max(links, FEWEST_ATTEMPTS)
-    accepted = _swap(starts, peer, mate, trial, random.integers(2**63))
+    accepted = _swap(starts, peer, mate, trial, int(random.integers(2**63)))
     moves = links * (math.log(links) + 2) / 2
     attempts = int(moves / max(accepted / trial, LOWEST_ACCEPTANCE))
-    _swap(starts, peer, mate, attempts, random.integers(2**63))
+    _swap(starts, peer, mate, attempts, int(random.integers(2**63)))
     once = mate > np.arange(len(mate))
     return ordered(peer[once], peer[mate[once]])
 

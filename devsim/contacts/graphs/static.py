@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Self, overload
+from typing import Annotated, Any, Self, overload
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from devsim.contacts.graphs.pairs import pair_numbers, pairs_at
 from devsim.core.arrays import Array, Floats, Indices
 from devsim.core.errors import InputError
 from devsim.core.settings import Component, Seed
@@ -54,6 +55,23 @@ class StaticGraph:
     def numbered(cls, nodes: int, one: Array, other: Array) -> Self:
         """Return the graph on devices 0 to `nodes` - 1, given each link's ends in any order."""
         return cls(Numbers(range(nodes)), *ordered(one, other))
+
+    def simplified(self) -> Self:
+        """Make a simple graph of links in any order, adding up the weights of repeats."""
+        kept = self.first != self.second
+        low, high = ordered(self.first[kept], self.second[kept])
+        numbers, link = np.unique(pair_numbers(low, high), return_inverse=True)
+        first, second = pairs_at(numbers)
+        weights: Array | None = None
+        if self.weights is not None:
+            weights = np.bincount(link, self.weights[kept])
+        graph = replace(self, first=first, second=second, weights=weights)
+        if len(first) == len(kept):
+            return graph
+        return graph.noting(
+            f"Links of a device with itself, dropped: {len(kept) - len(low):,}. "
+            f"Repeats of a link in either direction, merged: {len(low) - len(first):,}."
+        )
 
     def components(self) -> Indices:
         """Return the number of each device's connected component."""
@@ -117,6 +135,12 @@ class Graph(Component, ABC):
 
     seed: Seed = None
 
+    @classmethod
+    def parse(cls, data: object, context: Any = None) -> Self:
+        """Also accept a bare NetworkX graph."""
+        is_networkx = hasattr(data, "is_multigraph")
+        return super().parse({"kind": "networkx", "data": data} if is_networkx else data, context)
+
     @abstractmethod
     def draw(self, random: np.random.Generator) -> StaticGraph:
         """Return one realisation."""
@@ -142,7 +166,7 @@ class Graph(Component, ABC):
         """Return one replicate's graph."""
         graph = self.draw(streams.pinned(self.seed).generator("graph"))
         if not len(graph.first):
-            raise InputError(f"The {self.kind} graph came out with no links. Make it denser.")
+            raise InputError(f"The {self.kind} graph has no links, so no devices would meet.")
         return graph.largest_component() if self.largest_component else graph
 
 

@@ -23,7 +23,7 @@ class _Timelines:
         self.time = _grouped(events.time, events.link, self.firsts.copy())
 
     def with_gaps_shuffled(self, starts: Times, random: np.random.Generator) -> Firings:
-        time = _reordered(self.time, self.firsts, self.lasts, starts, random.integers(2**63))
+        time = _reordered(self.time, self.firsts, self.lasts, starts, int(random.integers(2**63)))
         return Firings(time, _labels(self.counts)).by_time()
 
 

@@ -24,7 +24,7 @@ class Poisson(Timing):
     def fire(self, intervals: Floats, windows: Windows, first: int) -> Iterator[Firings]:
         if isinstance(self.rates, Equal):
             return _merged(len(intervals), self.mean_interval, windows, first)
-        return Hawkes(alpha=0).fire(intervals, windows, first)
+        return Hawkes(alpha=0, theta=1).fire(intervals, windows, first)
 
 
 def _merged(links: int, interval: int, windows: Windows, first: int) -> Iterator[Firings]:
@@ -32,7 +32,7 @@ def _merged(links: int, interval: int, windows: Windows, first: int) -> Iterator
     for number in count(first):
         random = windows.random(number)
         gaps = random.standard_exponential(random.poisson(links * windows.length / interval) + 1)
-        start, key = number * windows.length, random.integers(2**63)
+        start, key = number * windows.length, int(random.integers(2**63))
         yield Firings(*_spread(gaps, gaps.sum(), start, windows.length, links, key))
 
 

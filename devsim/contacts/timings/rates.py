@@ -52,4 +52,11 @@ class Weights(Rates):
                 "The timing has rates: weights, but the graph has no weights. "
                 "Use an edge list with a weight column, or other rates."
             )
+        if (wrong := ~((graph.weights > 0) & np.isfinite(graph.weights))).any():
+            link = wrong.argmax()
+            raise InputError(
+                f"A weight is {graph.weights[link]:g}, on the link between "
+                f"'{graph.ids[graph.first[link]]}' and '{graph.ids[graph.second[link]]}', but a "
+                "rate must be above 0. Correct the weight or remove the link."
+            )
         return graph.weights
