@@ -2,9 +2,13 @@
 
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
+import devsim
+from devsim.cli import check, examples, run, trace
+from devsim.cli.console import Notes
 from devsim.core.errors import DevsimError, InputError
 
 app = typer.Typer(
@@ -12,16 +16,37 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
+app.command()(run.run)
+app.command()(check.check)
+app.command()(run.report)
+app.command()(examples.examples)
+app.add_typer(trace.app, name="trace")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"devsim {devsim.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Hold the options that come before a command."""
 
 
 def main() -> None:
     """Run a command. A user's mistake exits 2 and another known failure 1, with no traceback."""
     notes = logging.getLogger("devsim")
-    notes.addHandler(logging.StreamHandler())
+    notes.addHandler(Notes())
     notes.setLevel(logging.INFO)
     try:
         app()
-    except DevsimError as error:
+    except (DevsimError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -77,6 +77,12 @@ def time_unit(seconds: float) -> tuple[str, float]:
     return "seconds", 1.0
 
 
+def byte_unit(count: float) -> tuple[str, float]:
+    """Return the name and the size in bytes of a unit that suits counts up to this one."""
+    units = (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3))
+    return next((unit for unit in units if count >= unit[1]), ("bytes", 1.0))
+
+
 def save(figure: "Figure", stem: Path) -> Path:
     """Write a figure as `stem`.pdf and `stem`.png, and return the path of the PNG."""
     stem.parent.mkdir(parents=True, exist_ok=True)

@@ -23,8 +23,30 @@ def applied(data: object, changes: Mapping[str, Any], root: type[Settings]) -> d
     parsed = [(keys.split(key), value) for key, value in changes.items()]
     # Outer keys and kinds go first, so that no change undoes another.
     for key, value in sorted(parsed, key=lambda change: (len(change[0]), change[0][-1] != "kind")):
-        result = _with(result, [root], key, 0, value)
+        if key[0] == "compare" and key[1:]:
+            result["compare"] = _in_compare(result.get("compare"), key[1:], value, root)
+        else:
+            result = _with(result, [root], key, 0, value)
     return result
+
+
+def _in_compare(compare: Any, key: keys.Key, value: Any, root: type[Settings]) -> dict[str, Any]:
+    """Change ENTRY, ENTRY.LABEL or ENTRY.LABEL.KEY, any part of which may itself hold dots."""
+    entries = dict(compare) if isinstance(compare, Mapping) else {}
+    for entry, values in entries.items():
+        labelled = dict(enumerate(values)) if isinstance(values, list) else values
+        for label, old in labelled.items() if isinstance(labelled, Mapping) else ():
+            if not keys.covers(start := keys.flat((entry, label)), key):
+                continue
+            if not (rest := key[len(start) :]):
+                new = value
+            elif keys.flat([entry])[0] in keys.fields(root):
+                new = _with(old, keys.reached(entry, [root]), key, len(start), value)
+            else:
+                new = {**(old if isinstance(old, Mapping) else {}), ".".join(rest): value}
+            edited = {**labelled, label: new}
+            return {**entries, entry: list(edited.values()) if isinstance(values, list) else edited}
+    return {**entries, ".".join(key): value}
 
 
 def _with(section: Any, owners: list[type], key: keys.Key, depth: int, value: Any) -> Any:

@@ -1,6 +1,6 @@
 """Dotted keys, and what the settings classes say about the value at a key."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
@@ -17,6 +17,16 @@ def split(dotted: object) -> Key:
     if not all(key):
         raise InputError(f"'{dotted}' is not a key. Write one such as learning.optimizer.lr.")
     return key
+
+
+def flat(where: Sequence[object]) -> Key:
+    """Return a location with its dotted parts, such as the entries of `compare`, taken apart."""
+    return tuple(".".join(map(str, where)).split(".")) if where else ()
+
+
+def covers(outer: Sequence[object], inner: Sequence[object]) -> bool:
+    """Whether `inner` is `outer` or lies below it."""
+    return tuple(inner[: len(outer)]) == tuple(outer)
 
 
 def fields(settings: type[Settings]) -> dict[str, FieldInfo]:

@@ -19,6 +19,7 @@ Valid = TypeVar("Valid", bound=Settings)
 class Mistake(NamedTuple):
     where: Where
     message: str
+    missing: bool = False
 
 
 class ScenarioError(InputError):
@@ -32,7 +33,7 @@ class ScenarioError(InputError):
     ) -> "ScenarioError":
         lines = [
             ": ".join(filter(None, [place(where), dotted(where), message]))
-            for where, message in mistakes[:MOST_SHOWN]
+            for where, message, _ in mistakes[:MOST_SHOWN]
         ]
         if len(mistakes) > MOST_SHOWN:
             lines.append(f"There are {len(mistakes) - MOST_SHOWN} more mistakes.")
@@ -59,7 +60,7 @@ def _mistakes(error: ValidationError, data: Any) -> list[Mistake]:
     for details in error.errors(include_url=False):
         by_key.setdefault(_written_key(details["loc"], data), []).append(details)
     return [
-        Mistake(where, _message(failures))
+        Mistake(where, _message(failures), failures[0]["type"] == "missing")
         for where, failures in by_key.items()
         if not any(other != where and other[: len(where)] == where for other in by_key)
     ]
@@ -69,10 +70,9 @@ def _written_key(location: Where, data: Any) -> Where:
     """Leave out of a location the names of union members, which pydantic puts among the keys."""
     where: list[str | int] = []
     for part in location:
-        if isinstance(data, Mapping) and part in data:
-            data = data[part]
-        elif isinstance(data, list | tuple) and isinstance(part, int) and part < len(data):
-            data = data[part]
+        items = dict(enumerate(data)) if isinstance(data, list | tuple) else data
+        if isinstance(items, Mapping) and part in items:
+            data = items[part]
         elif isinstance(part, str) and _names_a_type(part):
             continue
         else:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from pydantic import ConfigDict, Field
 
@@ -21,6 +21,9 @@ class Drawing(NamedTuple):
 
 class Plot(Component, ABC):
     """Figures that a report shows before its usual ones."""
+
+    device_metrics: ClassVar[tuple[str, ...]] = ()
+    """The metrics that it reads from `results.devices`. A report loads no more than it needs."""
 
     @abstractmethod
     def draw(self, results: Any) -> Iterator[Drawing]:

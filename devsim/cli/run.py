@@ -1,0 +1,114 @@
+"""`devsim run` and `devsim report`."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from devsim.cli import console
+from devsim.cli.console import Assignments, Jobs, Plugins, Quick, ScenarioName
+from devsim.core.errors import DevsimError
+
+if TYPE_CHECKING:
+    from devsim.results.manifest import Manifest
+    from devsim.results.report import Summary
+
+log = logging.getLogger(__name__)
+
+MOST_ROWS = 40
+
+
+def run(
+    scenario: ScenarioName,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The result folder. By default results/NAME.")
+    ] = None,
+    assignments: Assignments = None,
+    quick: Quick = False,
+    plugin: Plugins = None,
+    jobs: Jobs = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Do share I of N, as one job of an array.")
+    ] = None,
+    reuse: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="Take the runs that another result folder has finished."),
+    ] = None,
+    checkpoint_every: Annotated[
+        str, typer.Option(metavar="TIME", help="Wall time between checkpoints, or 0 for none.")
+    ] = "1min",
+) -> None:
+    """Run a scenario, and write its tables, figures and report.
+
+    The same command again finishes whatever is missing.
+    """
+    from dataclasses import replace
+
+    from devsim.results.folder import Folder
+    from devsim.study import api
+    from devsim.study.claim import default_folder
+    from devsim.study.plan import WHOLE, Plan
+    from devsim.study.runner import Options, carry_out
+
+    options = Options.checked(jobs, cluster, shard, reuse or (), checkpoint_every)
+    console.load_plugins(plugin)
+    plan = Plan(api.load(scenario, console.overrides(assignments), quick=quick))
+    if out is None:
+        out, earlier = default_folder(Path(scenario).stem, {job.id for job in plan.runs})
+        options = replace(options, reuse=[*options.reuse, *earlier])
+    try:
+        manifest = carry_out(plan, Folder(out), options)
+        if options.shard == WHOLE or manifest.gathered:
+            _show(api.report(out), out)
+        else:
+            log.info("This shard is done. The last to end writes the report in %s.", out)
+    except KeyboardInterrupt:
+        log.info("Stopped. Finished runs are kept in %s, and the same command continues.", out)
+        raise
+    _fail_if_incomplete(manifest, {job.id for job in plan.jobs(options.shard)})
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A result folder.")],
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="report.KEY=VALUE", help="Judge the results another way."),
+    ] = None,
+    plugin: Plugins = None,
+) -> None:
+    """Draw the figures and the report again, from the runs that have finished so far."""
+    from devsim.study import api
+
+    console.load_plugins(plugin)
+    changes = {k.removeprefix("report."): v for k, v in console.overrides(assignments).items()}
+    _show(api.report(folder, changes), folder)
+
+
+def _show(summary: "Summary", folder: Path) -> None:
+    table = summary.sections[0].tables[0] if summary.sections else summary.final
+    if 0 < len(table.rows) <= MOST_ROWS:
+        print(f"\n{table.title}")
+        if summary.sections or len(table.rows) > 1:
+            console.print_table(table.header, table.rows)
+        else:
+            console.print_table(["", ""], list(zip(table.header, table.rows[0], strict=True))[1:])
+    for section in summary.sections[:1]:
+        print("", *section.verdicts, sep="\n")
+    print(f"\nReport: {folder / 'report.html'}")
+
+
+def _fail_if_incomplete(manifest: "Manifest", own: set[str]) -> None:
+    runs = [run for run in manifest.runs if run.id in own]
+    ends = Counter(run.outcome.status for run in runs)
+    if troubles := [f"{ends[end]} {end}" for end in ("diverged", "failed") if ends[end]]:
+        first = next(run for run in runs if run.outcome.status in ("diverged", "failed"))
+        raise DevsimError(
+            f"Of {len(runs)} runs, {' and '.join(troubles)}; all readings are kept. The first was "
+            f"'{first.variant}', replicate {first.replicate}: "
+            f"{first.outcome.message.splitlines()[-1]}"
+        )

@@ -1,0 +1,185 @@
+"""A metric against time or traffic: a curve for each label, and a panel for each group."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from devsim.results import statistics, style
+from devsim.results.layout import Layout
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from devsim.results.results import Results
+
+MOST_PANELS, MOST_CURVES = 12, 22
+
+
+class Look(NamedTuple):
+    label: str
+    logarithmic: bool = False
+    scale: float = 1.0
+
+
+LOOKS = {
+    "accuracy": Look("Mean accuracy (%)", scale=100),
+    "loss": Look("Mean loss"),
+    "ipr_excess": Look("Excess IPR", True),
+    "variance": Look("Variance across devices", True),
+    "variance_within": Look("Variance within a model", True),
+}
+"""The main metrics, in the order in which they are shown."""
+
+_LEFT_TO_TABLES = {"ipr", "ipr_error", "contacts", "train_steps", "exchanges_started"}
+
+
+def worth_drawing(measured: Sequence[str]) -> list[str]:
+    others = [m for m in measured if m not in LOOKS and m not in _LEFT_TO_TABLES]
+    return [m for m in LOOKS if m in measured] + others or list(measured)
+
+
+def floor(results: "Results", metric: str) -> float:
+    """Return the level below which a mean square is rounding error and not mixing."""
+    table = results.metrics
+    if metric == "ipr_excess":
+        sketched = (table.loc[table["metric"] == "ipr_error", "value"] > 0).any()
+        return 1e-14 if sketched else 1e-28
+    return 1e-13 * float(
+        table.loc[table["metric"] == metric, "value"].groupby(table["variant"]).first().max()
+    )
+
+
+def panels(
+    figure: "Figure", layout: Layout, height: float = 2.2, legend: bool = True
+) -> Iterator[tuple["Axes", dict[str, str]]]:
+    """Size a figure, and yield each panel with its variants by label."""
+    groups = list(layout.groups.items())[:MOST_PANELS]
+    columns = 2 if len(groups) == 4 else min(len(groups), 3)
+    rows = math.ceil(len(groups) / columns)
+    if len(groups) == 1:
+        figure.set_size_inches(style.PAGE if legend and len(layout.labels) > 1 else 5, height + 1)
+    else:
+        legend_rows = math.ceil(len(_legend_texts(layout)) / _legend_columns(layout)) * legend
+        figure.set_size_inches(style.PAGE, rows * height + 0.4 + 0.18 * legend_rows)
+    grid = list(figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).flat)
+    for index in range(len(groups), len(grid)):
+        grid[index].remove()
+        grid[index - columns].tick_params(labelbottom=True)
+    for axes, (group, members) in zip(grid, groups, strict=False):
+        axes.set_title(style.literal(textwrap.fill(group, 110 // columns)))
+        yield axes, dict(list(members.items())[:MOST_CURVES])
+    if legend and len(layout.labels) > 1:
+        _add_legend(figure, layout)
+
+
+def label_axes(figure: "Figure", x: str, y: str) -> None:
+    for axes in figure.axes:
+        spec = axes.get_subplotspec()
+        axes.set_xlabel(style.literal(x) if axes.xaxis.get_tick_params()["labelbottom"] else "")
+        axes.set_ylabel(style.literal(y) if spec and spec.is_first_col() else "")
+
+
+def draw(figure: "Figure", results: "Results", metric: str, against: str = "time") -> None:
+    look = _look(results, metric)
+    table = _points(results, metric, against)
+    if look.logarithmic:
+        table = _for_log_axis(table, floor(results, metric))
+    x_label, x_unit = _x_axis(table, against)
+    by_variant = dict(list(table.groupby("variant")))
+    for axes, members in panels(figure, results.layout):
+        for index, variant in enumerate(members.values()):
+            if (rows := by_variant.get(variant)) is not None:
+                _draw_curve(
+                    axes, rows["x"] / x_unit, rows[["mean", "low", "high"]] * look.scale, index
+                )
+    first = figure.axes[0]
+    if table["mean"].notna().any():
+        first.set_yscale("log" if look.logarithmic else "linear")
+        if _spans_decades(table):
+            first.set_xscale("log", nonpositive="mask")
+        _fit_to_means(first, table["mean"] * look.scale, look.logarithmic)
+    label_axes(figure, x_label, look.label)
+
+
+def _draw_curve(axes: "Axes", x: pd.Series, y: pd.DataFrame, index: int) -> None:
+    line = style.line(index)
+    axes.plot(x, y["mean"], marker="o" if x.nunique() <= 5 else "", **line)
+    axes.fill_between(x, y["low"], y["high"], color=line["color"], alpha=0.16, linewidth=0)
+
+
+def _look(results: "Results", metric: str) -> Look:
+    values = results.metrics.loc[results.metrics["metric"] == metric, "value"]
+    if metric == "bytes":
+        unit, size = style.byte_unit(values.max())
+        return Look(f"Sent ({unit})", scale=1 / size)
+    look = LOOKS.get(metric, Look(metric.replace("_", " ").capitalize()))
+    wide = values.min() > 0 and values.max() > 100 * values.min()
+    return look._replace(logarithmic=look.logarithmic or wide)
+
+
+def _points(results: "Results", metric: str, against: str) -> pd.DataFrame:
+    """Return the metric's curves with `x`: the time, or the mean of another metric at that time."""
+    table = statistics.curve(results.metrics, metric, results.report.confidence)
+    if against == "time":
+        return table.assign(x=table["time"])
+    other = statistics.curve(results.metrics, against)[["variant", "time", "mean"]]
+    return table.merge(other.rename(columns={"mean": "x"}), on=["variant", "time"])
+
+
+def _for_log_axis(table: pd.DataFrame, lowest: float) -> pd.DataFrame:
+    """Blank what is below the floor, and carry the band over to the log scale, to first order."""
+    mean = table["mean"].where(table["mean"] > lowest)
+    factor = np.exp((table["high"] - mean) / mean)
+    return table.assign(mean=mean, low=mean / factor, high=mean * factor)
+
+
+def _x_axis(table: pd.DataFrame, against: str) -> tuple[str, float]:
+    if against not in ("time", "bytes"):
+        return against.replace("_", " ").capitalize(), 1.0
+    largest = float(np.max(table["x"].to_numpy(), initial=0.0))
+    unit, size = (style.time_unit if against == "time" else style.byte_unit)(largest)
+    return f"{'Time' if against == 'time' else 'Sent by all devices'} ({unit})", size
+
+
+def _spans_decades(table: pd.DataFrame) -> bool:
+    """Whether a linear axis would squeeze some curve, or most readings, into its first tenth."""
+    positive = table[table["x"] > 0]
+    if positive["x"].nunique() < 5:
+        return False
+    return bool(positive.groupby("variant")["x"].median().min() < positive["x"].max() / 12)
+
+
+def _fit_to_means(axes: "Axes", means: pd.Series, logarithmic: bool) -> None:
+    """Keep the wide bands of few replicates from flattening the curves."""
+    forth, back = (np.log, np.exp) if logarithmic else (np.asarray, np.asarray)
+    finite = means[np.isfinite(means)]
+    low, high = forth(finite.min()), forth(finite.max())
+    if high > low:
+        bottom, top = axes.get_ylim()
+        slack = 0.2 * (high - low)
+        axes.set_ylim(max(bottom, float(back(low - slack))), min(top, float(back(high + slack))))
+
+
+def _legend_texts(layout: Layout) -> list[str]:
+    return [textwrap.fill(label, 40, max_lines=3) for label in layout.labels[:MOST_CURVES]]
+
+
+def _legend_columns(layout: Layout) -> int:
+    widest = max(min(len(text), 40) for text in _legend_texts(layout))
+    return max(1, 115 // (widest + 10))
+
+
+def _add_legend(figure: "Figure", layout: Layout) -> None:
+    from matplotlib.lines import Line2D
+
+    texts = [style.literal(text) for text in _legend_texts(layout)]
+    lines = [Line2D([], [], **style.line(index)) for index in range(len(texts))]
+    if len(layout.groups) == 1:
+        figure.legend(lines, texts, loc="outside right upper", ncols=math.ceil(len(texts) / 14))
+    else:
+        figure.legend(lines, texts, loc="outside lower center", ncols=_legend_columns(layout))

@@ -1,0 +1,189 @@
+"""A result folder: one file for each run, and the tables gathered from them."""
+
+import json
+import logging
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pydantic import ValidationError
+
+from devsim.core.errors import InputError
+from devsim.core.places import replacing
+from devsim.results.manifest import FORMAT, Manifest, Outcome, Run
+from devsim.results.results import Described, Results
+from devsim.scenario.mistakes import ScenarioError, validated
+from devsim.scenario.report import ReportSettings
+
+log = logging.getLogger(__name__)
+
+_RUN = [("variant", pa.string()), ("replicate", pa.int64())]
+_READING = [("time", pa.float64()), ("metric", pa.string()), ("value", pa.float64())]
+_DEVICE = [("device", pa.string())]
+TABLES = {
+    "metrics": pa.schema(_RUN + _READING),
+    "devices": pa.schema(_RUN + _READING[:1] + _DEVICE + _READING[1:]),
+}
+READINGS = pa.schema(_READING + _DEVICE)
+"""Of a run's file. Rows of `metrics` have no device."""
+
+
+def readings_of(results: Results) -> pa.Table:
+    """Return the rows of a single run, in the form in which they are stored."""
+    frames = [results.metrics.assign(device=None), results.devices]
+    return pa.concat_tables(
+        pa.Table.from_pydict({name: frame[name] for name in READINGS.names}).cast(READINGS)
+        for frame in frames
+    )
+
+
+class Folder:
+    """Every file is written whole or not at all, so a kill at any moment loses nothing stored."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest_file = path / "manifest.json"
+
+    def manifest(self) -> Manifest:
+        try:
+            data = json.loads(self.manifest_file.read_bytes())
+        except (OSError, ValueError):
+            data = None
+        if not isinstance(data, dict) or not isinstance(data.get("devsim_format"), int):
+            raise InputError(
+                f"{self.path} has no readable manifest.json of devsim's. "
+                "Give a folder that `devsim run` wrote."
+            )
+        if data["devsim_format"] > FORMAT:
+            raise InputError(
+                f"{self.path} is in result format {data['devsim_format']}, too new for this "
+                f"devsim, which reads format {FORMAT}. Upgrade devsim."
+            )
+        try:
+            return Manifest.model_validate(data)
+        except ValidationError:
+            raise InputError(
+                f"{self.manifest_file} is damaged. Run the scenario into a new folder with "
+                f"--reuse {self.path}, which keeps the finished runs."
+            ) from None
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        with replacing(self.manifest_file) as partial:
+            partial.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+
+    def run_file(self, run: str) -> Path:
+        return self.path / "runs" / f"{run}.parquet"
+
+    def checkpoint(self, run: str) -> Path:
+        return self.path / "checkpoints" / f"{run}.safetensors"
+
+    def stored(self) -> set[str]:
+        return {file.stem for file in self.path.glob("runs/[!.]*.parquet")}
+
+    def store(self, run: str, outcome: Outcome, readings: pa.Table) -> None:
+        table = readings.replace_schema_metadata({"outcome": outcome.model_dump_json()})
+        self.run_file(run).parent.mkdir(exist_ok=True)
+        with replacing(self.run_file(run)) as partial, partial.open("wb") as file:
+            pq.write_table(table, file, write_page_checksum=True)
+        self.checkpoint(run).unlink(missing_ok=True)
+
+    def load(self, run: str) -> tuple[Outcome, pa.Table] | None:
+        """Return a stored run, or None if it is missing or damaged."""
+        if not self.run_file(run).exists():
+            return None
+        try:
+            with pq.ParquetFile(self.run_file(run), page_checksum_verification=True) as file:
+                table = file.read(use_threads=False)
+            return Outcome.model_validate_json(table.schema.metadata[b"outcome"]), table
+        except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
+            log.warning("%s is damaged, so its run counts as not done.", self.run_file(run))
+            return None
+
+    def take_from(self, other: "Folder", runs: Iterable[str]) -> None:
+        """Copy those of `runs` that `other` has and this folder lacks."""
+        for run in (set(runs) & other.stored()) - self.stored():
+            self.run_file(run).parent.mkdir(exist_ok=True)
+            with replacing(self.run_file(run)) as partial:
+                shutil.copyfile(other.run_file(run), partial)
+
+    def sweep(self) -> None:
+        """Delete what killed commands left half written. No other may be at work in the folder."""
+        for name in ("", "runs", "checkpoints", "figures", "tables"):
+            for file in (self.path / name).glob(".partial-*"):
+                file.unlink(missing_ok=True)
+        for run in self.stored():
+            self.checkpoint(run).unlink(missing_ok=True)
+        with suppress(OSError):
+            (self.path / "checkpoints").rmdir()
+
+    def needs_gathering(self) -> bool:
+        """Whether the tables are behind the runs. A folder passed on without `runs/` never is."""
+        stored, manifest = self.stored(), self.manifest()
+        if not all((self.path / f"{name}.parquet").exists() for name in TABLES):
+            return True
+        kept = [run.id for run in manifest.runs if run.outcome.status in ("finished", "diverged")]
+        return stored.issuperset(kept) and (not manifest.gathered or len(stored) > len(set(kept)))
+
+    def gather(self, manifest: Manifest) -> Manifest:
+        """Write the two tables from the stored runs, holding one run in memory at a time."""
+        with (
+            replacing(self.path / "metrics.parquet") as metrics_file,
+            replacing(self.path / "devices.parquet") as devices_file,
+            pq.ParquetWriter(metrics_file, TABLES["metrics"]) as metrics,
+            pq.ParquetWriter(devices_file, TABLES["devices"]) as devices,
+        ):
+            runs = [self._append(run, metrics, devices) for run in manifest.runs]
+        gathered = manifest.model_copy(update={"runs": runs, "gathered": True})
+        self.write_manifest(gathered)
+        return gathered
+
+    def _append(self, run: Run, metrics: pq.ParquetWriter, devices: pq.ParquetWriter) -> Run:
+        if (found := self.load(run.id)) is None:
+            return run if run.outcome.status == "failed" else run.ending(Outcome())
+        outcome, table = found
+        overall = pc.is_null(table["device"])
+        for writer, which in ((metrics, overall), (devices, pc.invert(overall))):
+            rows = table.filter(which)
+            rows = rows.append_column("variant", pa.repeat(run.variant, len(rows)))
+            rows = rows.append_column("replicate", pa.repeat(run.replicate, len(rows)))
+            if len(rows):
+                writer.write_table(rows.select(writer.schema.names))
+        return run.ending(outcome)
+
+    def results(self, for_report: bool = False) -> Results:
+        """Return the gathered tables. Of the devices' readings, a report needs only a few."""
+        manifest = self.manifest()
+        report = _report_settings(manifest.report)
+        drawn = ["accuracy", *(name for plot in report.figures for name in plot.device_metrics)]
+        only = [("metric", "in", drawn)] if for_report else None
+        return Results(
+            self._table("metrics", None),
+            self._table("devices", only),
+            None,
+            {v.name: Described(v.labels, v.settings) for v in manifest.variants},
+            report,
+            manifest,
+        )
+
+    def _table(self, name: str, filters: Any) -> Any:
+        file = self.path / f"{name}.parquet"
+        try:
+            return pq.read_table(file, filters=filters).to_pandas()
+        except (OSError, pa.ArrowException):
+            raise InputError(
+                f"{file} is missing or damaged. Delete it, and `devsim report {self.path}` makes "
+                "it again from the stored runs."
+            ) from None
+
+
+def _report_settings(data: dict[str, Any]) -> ReportSettings:
+    try:
+        return validated(ReportSettings, data)
+    except ScenarioError as error:
+        log.warning("The scenario's own figures are left out. %s", error)
+        return validated(ReportSettings, {**data, "figures": []})

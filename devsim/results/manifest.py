@@ -1,0 +1,55 @@
+"""`manifest.json`: what a study consists of, how far it has got, and where it ran."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+FORMAT = 1
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Outcome(_Record):
+    status: Literal["pending", "finished", "diverged", "failed"] = "pending"
+    """A diverged run is a result, and is kept. A failed one is tried again by the next command."""
+    message: str = ""
+    seconds: float = 0.0
+    devsim: str = ""
+    """The version that computed it."""
+
+
+class Run(_Record):
+    id: str
+    """The name of its file in `runs/`. Identical variants share one."""
+    variant: str
+    replicate: int
+    outcome: Outcome = Outcome()
+
+    def ending(self, outcome: Outcome) -> "Run":
+        return self.model_copy(update={"outcome": outcome})
+
+
+class VariantRecord(_Record):
+    name: str
+    labels: dict[str, str]
+    settings: dict[str, Any]
+
+
+class Manifest(_Record):
+    devsim_format: int = FORMAT
+    description: str
+    started: str
+    versions: dict[str, str]
+    hardware: dict[str, Any]
+    inputs: dict[str, str]
+    """The SHA-256 of each input file and plug-in, by path."""
+    notes: list[str]
+    scenario: str
+    """The text of `scenario.yaml`."""
+    report: dict[str, Any]
+    variants: list[VariantRecord]
+    runs: list[Run]
+    gathered: bool = False
+    """Whether the two tables were written after the last run was stored."""

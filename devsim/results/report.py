@@ -1,0 +1,90 @@
+"""`report.html`: one page that needs no other file, beside its figures and tables."""
+
+import base64
+import math
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from devsim.core.places import replacing
+from devsim.results import style, tables
+from devsim.results.figures import drawings
+from devsim.results.ranking import Ranking
+from devsim.results.results import Results
+from devsim.results.tables import Table
+from devsim.results.verdicts import verdicts
+
+
+class Picture(NamedTuple):
+    name: str
+    caption: str
+    png: str
+    """In Base64."""
+    inches: float
+
+
+class Section(NamedTuple):
+    """One criterion."""
+
+    title: str
+    verdicts: list[str]
+    tables: list[Table]
+
+
+class Summary(NamedTuple):
+    sections: list[Section]
+    final: Table
+
+
+def write_report(results: Results, folder: Path) -> Summary:
+    """Write `report.html`, `figures/` and `tables/`, and return the tables."""
+    import jinja2
+
+    folder.mkdir(parents=True, exist_ok=True)
+    rankings, layout = results.rankings(), results.layout
+    ranked = [_section(r, results) for r in rankings.values()] if len(layout.labels) > 1 else []
+    final = tables.final_values(results)
+    for table in [final, *(table for section in ranked for table in section.tables)]:
+        table.save(folder / "tables")
+    if ranked:
+        pairs = pd.concat(
+            r.pairs.assign(criterion=name, unit=r.criterion.unit) for name, r in rankings.items()
+        )
+        tables.write_csv(pairs, folder / "tables" / "pairs.csv")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("devsim.results", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = environment.get_template("report.html.jinja").render(
+        title=folder.resolve().name,
+        manifest=results.manifest,
+        layout=layout,
+        sections=ranked,
+        comparisons=math.comb(len(layout.labels), 2),
+        settings=results.report,
+        final=final,
+        pictures=list(_pictures(results, rankings, folder / "figures")),
+    )
+    with replacing(folder / "report.html") as partial:
+        partial.write_text(page, encoding="utf-8")
+    return Summary(ranked, final)
+
+
+def _section(ranking: Ranking, results: Results) -> Section:
+    layout = results.layout
+    shown = [tables.ranking_table(ranking, layout.ranked)]
+    if len(layout.groups) > 1:
+        shown.append(tables.ranks_by_group(ranking, layout.ranked))
+    return Section(ranking.criterion.title, verdicts(ranking), shown)
+
+
+def _pictures(results: Results, rankings: Mapping[str, Ranking], folder: Path) -> Iterator[Picture]:
+    with style.styled():
+        for name, caption, figure in drawings(results, rankings):
+            stem = re.sub(r"[^\w-]", "_", name)[:100]  # Users' probes name their own metrics.
+            png = style.save(figure, folder / stem).read_bytes()
+            yield Picture(stem, caption, base64.b64encode(png).decode(), figure.get_figwidth())

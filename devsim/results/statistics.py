@@ -1,0 +1,71 @@
+"""Means over replicates, and differences between paired ones, with Student's t intervals."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from devsim.core.arrays import Floats
+
+
+class Mean(NamedTuple):
+    value: float
+    margin: float
+    """Half the width of the interval. NaN for fewer than two values."""
+    size: int
+
+
+class Difference(NamedTuple):
+    value: float
+    margin: float
+    p: float
+    """Two-sided, and multiplied by the number of comparisons."""
+    size: int
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the interval leaves out zero."""
+        return abs(self.value) > self.margin
+
+
+def margin(deviation: Any, count: Any, confidence: float) -> Any:
+    """Return the half-width of a mean's interval, from the sample's standard deviation."""
+    from scipy.special import stdtrit
+
+    return stdtrit(count - 1, (1 + confidence) / 2) * deviation / np.sqrt(count)
+
+
+def mean(values: Floats, confidence: float) -> Mean:
+    if len(values) < 2:
+        return Mean(float(values[0]) if len(values) else np.nan, np.nan, len(values))
+    half = margin(values.std(ddof=1), len(values), confidence)
+    return Mean(float(values.mean()), float(half), len(values))
+
+
+def paired(differences: Floats, confidence: float, comparisons: int) -> Difference:
+    """Return the mean of paired differences, with Bonferroni's correction.
+
+    With probability `confidence`, the intervals of all the `comparisons` hold at once.
+    """
+    from scipy.special import stdtr
+
+    value, half, count = mean(differences, 1 - (1 - confidence) / comparisons)
+    if count < 2:
+        return Difference(value, half, np.nan, count)
+    error = differences.std(ddof=1) / np.sqrt(count)
+    p = 2 * stdtr(count - 1, -abs(value) / error) if error else float(value == 0)
+    return Difference(value, half, min(1.0, float(p) * comparisons), count)
+
+
+def curve(metrics: pd.DataFrame, metric: str, confidence: float = 0.95) -> pd.DataFrame:
+    """Return the columns `variant`, `time`, `mean`, `low`, `high` and `count` of one metric.
+
+    A variant's curve ends where its first replicate does: a mean of the survivors would flatter it.
+    """
+    rows = metrics[metrics["metric"] == metric]
+    ends = rows.groupby(["variant", "replicate"])["time"].max().groupby("variant").min()
+    rows = rows[rows["time"] <= rows["variant"].map(ends)]
+    groups = rows.sort_values("time", kind="stable").groupby(["variant", "time"], sort=False)
+    table = groups["value"].agg(["mean", "std", "count"]).reset_index()
+    half = margin(table.pop("std"), table["count"], confidence)
+    return table.assign(low=table["mean"] - half, high=table["mean"] + half)

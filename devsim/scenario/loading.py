@@ -1,0 +1,134 @@
+"""From a file and overrides to a validated Scenario, with each mistake traced to its source."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from devsim.core.errors import InputError
+from devsim.scenario import document, keys
+from devsim.scenario.changes import applied
+from devsim.scenario.examples import locate
+from devsim.scenario.mistakes import Mistake, ScenarioError, Where, validated
+from devsim.scenario.schema import Scenario
+from devsim.scenario.variants import choices, is_key, variants
+
+log = logging.getLogger(__name__)
+
+
+def read_scenario(
+    source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any], quick: bool = False
+) -> Scenario:
+    """Return a scenario all of whose variants are valid.
+
+    Paths in a file are relative to it, and paths in `overrides` to the working directory. With
+    `quick`, the dotted keys under the file's own `quick` are applied before `overrides`.
+    """
+    if isinstance(source, Mapping):
+        written, folder = document.Document("", source, {}), Path()
+    else:
+        path = locate(source)
+        written, folder = document.read(path), path.parent
+    if not isinstance(written.data, Mapping):
+        raise InputError(
+            f"{written.name} is not a scenario, which has keys such as `contacts:`. "
+            "Start from one that `devsim examples` lists."
+        )
+
+    data = dict(written.data)
+    smaller = data.pop("quick", None) or {}
+    if quick and not (smaller and isinstance(smaller, Mapping)):
+        raise InputError(
+            f"{written.place(('quick',))}: --quick needs a `quick: {{dotted.key: value}}` in the "
+            "scenario. Add one, or shorten the run with --set duration=... or --set replicates=1."
+        )
+    smaller = smaller if quick else {}
+
+    def place(where: Where) -> str:
+        if key := _setter(where, overrides, written):
+            return f"--set {key}"
+        key = _setter(where, smaller, written)
+        return written.place(("quick", key) if key else where)
+
+    try:
+        data = _anchored(applied(data, smaller, Scenario), folder)
+        data = _anchored(applied(_released(data, overrides), overrides, Scenario), Path())
+        scenario = _validated(data, folder)
+        variants(scenario)
+        _refuse_idle_overrides(scenario, overrides)
+    except ScenarioError as error:
+        raise ScenarioError.of(error.mistakes, place) from None
+    return scenario
+
+
+def _setter(where: Where, changes: Mapping[str, Any], written: document.Document) -> str | None:
+    """Return the key among `changes` that made the value at `where`, if any did."""
+    path = keys.flat(where)
+    unwritten = bool(where) and tuple(map(str, where)) not in written.lines
+    for key in changes:
+        parts = keys.split(key)
+        if keys.covers(parts, path) or (unwritten and keys.covers(path, parts)):
+            return key
+    return None
+
+
+def _validated(data: dict[str, Any], folder: Path) -> Scenario:
+    try:
+        return validated(Scenario, data, {"folder": folder})
+    except ScenarioError as error:
+        firsts = _first_compared(data, [m.where for m in error.mistakes if m.missing])
+        if not firsts:
+            raise
+    return validated(Scenario, applied(data, firsts, Scenario), {"folder": folder})
+
+
+def _anchored(data: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Make paths absolute, in `compare` too, so that a scenario need not remember its folder."""
+
+    def entry(name: str, values: Any) -> Any:
+        owners = keys.reached(name, [Scenario]) if is_key(name) else [Scenario]
+        if isinstance(values, Mapping):
+            return {label: keys.anchored(item, owners, folder) for label, item in values.items()}
+        return keys.anchored(values, owners, folder)
+
+    result: dict[str, Any] = keys.anchored(data, [Scenario], folder)
+    if isinstance(compare := data.get("compare"), Mapping):
+        result["compare"] = {name: entry(str(name), values) for name, values in compare.items()}
+    return result
+
+
+def _released(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Take out of `compare` the entries whose key the user has now fixed."""
+    compare, report = data.get("compare"), data.get("report") or {}
+    if not isinstance(compare, Mapping) or not isinstance(report, Mapping) or not compare:
+        return data
+    fixed = {key.removesuffix(".kind") for key in overrides}
+    dropped = [entry for entry in compare if str(entry).removesuffix(".kind") in fixed]
+    for entry in dropped:
+        log.info("'%s' is now set, so it is no longer compared.", entry)
+    if (report.get("rank") or next(iter(compare))) in dropped:
+        report = {key: value for key, value in report.items() if key not in ("rank", "baseline")}
+    kept = {entry: values for entry, values in compare.items() if entry not in dropped}
+    return {**data, "compare": kept, "report": report}
+
+
+def _first_compared(data: Mapping[str, Any], missing: list[Where]) -> dict[str, Any]:
+    """Return a value for each required key that only `compare` gives."""
+    compare = data.get("compare")
+    return {
+        str(entry): next(iter(values.values() if isinstance(values, Mapping) else values))
+        for entry, values in (compare.items() if isinstance(compare, Mapping) else ())
+        if isinstance(values, Mapping | list) and values
+        if any(keys.covers(keys.split(entry), where) for where in missing)
+    }
+
+
+def _refuse_idle_overrides(scenario: Scenario, overrides: Mapping[str, Any]) -> None:
+    for entry, options in choices(scenario.compare).items():
+        for key in map(keys.split, overrides):
+            if all(any(keys.covers(keys.split(c.key), key) for c in o.changes) for o in options):
+                message = (
+                    f"This would have no effect, since compare's '{entry}' replaces it in every "
+                    "variant. Change it there, or add --set compare=null."
+                )
+                raise ScenarioError.of([Mistake(key, message)])

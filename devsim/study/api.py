@@ -1,0 +1,86 @@
+"""`devsim.load`, `devsim.run` and `devsim.read`."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import devsim.results.paper  # noqa: F401  Registers the built-in kinds of figure.
+from devsim.core.errors import DevsimError, InputError
+from devsim.results.folder import Folder
+from devsim.results.report import Summary, write_report
+from devsim.results.results import Results
+from devsim.scenario.loading import read_scenario
+from devsim.scenario.schema import Scenario
+from devsim.study import plugins
+from devsim.study.claim import writing
+from devsim.study.plan import Plan
+from devsim.study.runner import Options, carry_out
+
+Source = str | Path | Mapping[str, Any]
+
+
+def load(
+    source: Source, overrides: Mapping[str, Any] | None = None, *, quick: bool = False
+) -> Scenario:
+    """Return the scenario in a YAML file, a bundled one by name, or one given as a mapping.
+
+    `overrides` holds values by dotted key, as `--set` does, and `quick` asks for the smaller size
+    that the file offers. Mistakes raise `InputError`.
+    """
+    plugins.load_installed()
+    return read_scenario(source, overrides or {}, quick)
+
+
+def run(
+    scenario: Scenario | Source,
+    out: str | Path | None = None,
+    *,
+    jobs: int | None = None,
+    cluster: Any = None,
+    shard: str | None = None,
+    reuse: Sequence[str | Path] = (),
+    checkpoint_every: object = "1min",
+    progress: bool = True,
+) -> Results:
+    """Run every variant and replicate of a scenario.
+
+    With `out`, the runs, tables, figures and report are kept in that folder, and the runs that it
+    already has are not repeated. `jobs` is the number of cores, by default all. `cluster` is the
+    address of a Dask scheduler, or a cluster object. Runs that diverge or fail are logged and
+    listed in `results.runs`; only if every run fails is `DevsimError` raised.
+    """
+    if shard and out is None:
+        raise InputError("Shards meet in a result folder. Give `out`.")
+    how = Options.checked(jobs, cluster, shard, reuse, checkpoint_every if out else None, progress)
+    plan = Plan(scenario if isinstance(scenario, Scenario) else load(scenario))
+    with tempfile.TemporaryDirectory(prefix="devsim-") as scratch:
+        folder = Folder(Path(out or scratch).expanduser())
+        manifest = carry_out(plan, folder, how)
+        if all(run.outcome.status == "failed" for run in manifest.runs):
+            raise DevsimError(f"Every run failed. The first: {manifest.runs[0].outcome.message}")
+        if out is not None:
+            report(folder.path)
+        return replace(folder.results(), scenario=plan.scenario)
+
+
+def read(folder: str | Path) -> Results:
+    """Return the results in a folder that `run` wrote."""
+    plugins.load_installed()
+    return Folder(Path(folder).expanduser()).results()
+
+
+def report(path: str | Path, changes: Mapping[str, Any] | None = None) -> Summary:
+    """Draw a folder's figures and report, from the runs that it holds so far.
+
+    `changes` holds keys of the scenario's `report` section.
+    """
+    plugins.load_installed()
+    folder = Folder(Path(path).expanduser())
+    folder.manifest()  # Refuse another kind of folder before a lock is put in it.
+    with writing(folder):
+        if folder.needs_gathering():
+            folder.gather(folder.manifest())
+        results = folder.results(for_report=True).reporting(changes or {})
+        return write_report(results, folder.path)

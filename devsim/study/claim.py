@@ -1,0 +1,118 @@
+"""Take a result folder for a study, without overwriting anything or crossing another command."""
+
+import itertools
+from collections.abc import Iterator, Sequence, Set
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from devsim.core.errors import InputError
+from devsim.core.places import replacing
+from devsim.results.folder import Folder
+from devsim.results.manifest import Manifest, Outcome
+from devsim.study.plan import WHOLE, Shard
+
+_LOCKS = ".locks"
+_CLUTTER = (_LOCKS, ".partial-", ".DS_Store", "Thumbs.db", "desktop.ini")
+
+
+def writing(folder: Folder) -> FileLock:
+    """Return the lock on the files that shards share. It is held briefly, and waited for."""
+    return FileLock(folder.path / _LOCKS / "folder")
+
+
+@contextmanager
+def claimed(folder: Folder, manifest: Manifest, shard: Shard) -> Iterator[None]:
+    """Hold a folder for one command. The system frees the locks of a command that is killed."""
+    runs = {run.id for run in manifest.runs}
+    refuse_occupied(folder, runs)
+    with ExitStack() as held:
+        try:
+            (folder.path / _LOCKS).mkdir(parents=True, exist_ok=True)
+            with writing(folder):
+                _refuse_rivals(folder, manifest, shard)
+                refuse_occupied(folder, runs)
+                held.enter_context(FileLock(folder.path / _LOCKS / _lock_name(shard)))
+                _describe(folder, manifest)
+        except OSError as error:
+            raise InputError(
+                f"{folder.path} cannot be written: {error.strerror}. Choose another --out."
+            ) from None
+        yield
+
+
+def refuse_occupied(folder: Folder, runs: Set[str]) -> None:
+    """Raise unless the folder is new, or all the runs finished in it are among `runs`."""
+    path = folder.path
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file. Give --out a new or empty folder.")
+    # A shard that starts with others may find the manifest being written, but nothing before it.
+    if all(file.name.startswith(_CLUTTER) for file in path.glob("*")):
+        return
+    if not folder.manifest_file.exists():
+        raise InputError(
+            f"{path} holds other files, which devsim will not overwrite. "
+            "Give --out a new or empty folder."
+        )
+    known = {run.id: run for run in folder.manifest().runs}
+    for run in known.values():
+        if run.id in runs:
+            continue
+        stored = folder.load(run.id)
+        if (stored[0] if stored else run.outcome).status == "finished":
+            raise InputError(
+                f"{path} holds another scenario's results, which devsim will not overwrite: "
+                f"replicate {run.replicate} of '{run.variant}' is not in this one, or its "
+                "settings, input files or plug-in code have changed. Give another --out; "
+                f"adding --reuse {path} keeps the runs that the two share."
+            )
+
+
+def default_folder(name: str, runs: Set[str]) -> tuple[Path, Sequence[Path]]:
+    """Return the first of `results/NAME`, `results/NAME-2` ... that suits, and those before it."""
+    passed: list[Path] = []
+    for number in itertools.count(1):
+        path = Path("results") / (name if number == 1 else f"{name}-{number}")
+        try:
+            refuse_occupied(Folder(path), runs)
+            break
+        except InputError:
+            passed.append(path)
+    return path, passed
+
+
+def _lock_name(shard: Shard) -> str:
+    return f"shard-{shard.number}-of-{shard.of}"
+
+
+def _refuse_rivals(folder: Folder, manifest: Manifest, shard: Shard) -> None:
+    """Only other shards of the same study may be at work in the folder."""
+    held = [file.name for file in (folder.path / _LOCKS).glob("shard-*") if _is_held(file)]
+    if not held:
+        return
+    siblings = _lock_name(shard) not in held and all(n.endswith(f"-of-{shard.of}") for n in held)
+    if not siblings or [r.id for r in folder.manifest().runs] != [r.id for r in manifest.runs]:
+        hint = "" if shard == WHOLE else " Shards share a scenario and N, and each has its own I."
+        raise InputError(
+            f"Another devsim command is at work in {folder.path}. "
+            f"Wait for it, or give another --out.{hint}"
+        )
+
+
+def _is_held(file: Path) -> bool:
+    try:
+        with FileLock(file, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+def _describe(folder: Folder, manifest: Manifest) -> None:
+    """Write the new manifest, keeping what the old one knows of runs that are in both."""
+    old = folder.manifest().runs if folder.manifest_file.exists() else []
+    outcomes = {run.id: run.outcome for run in old}
+    runs = [run.ending(outcomes.get(run.id, Outcome())) for run in manifest.runs]
+    folder.write_manifest(manifest.model_copy(update={"runs": runs}))
+    with replacing(folder.path / "scenario.yaml") as partial:
+        partial.write_text(manifest.scenario, encoding="utf-8")

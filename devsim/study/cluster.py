@@ -1,0 +1,107 @@
+"""Perform tasks on a Dask cluster."""
+
+import logging
+import threading
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from devsim.core.errors import DevsimError, InputError
+from devsim.results.manifest import Outcome
+from devsim.study import machine
+from devsim.study.local import Finishing, Report, throttled
+from devsim.study.task import Abandoned, Done, Parcel, Task, attempt
+
+log = logging.getLogger(__name__)
+
+CONNECT_SECONDS = 10
+
+_one_run_a_process = threading.Lock()
+"""Torch has one random generator and one thread pool in a process. Runs must not share them."""
+
+
+def on_cluster(
+    cluster: Any, tasks: Mapping[str, Task], inputs: Mapping[str, Sequence[str]], report: Report
+) -> Finishing:
+    """Yield runs as they end. Dask gives the runs of a lost worker to another.
+
+    `inputs` holds the sorted checksums of each run's files, which a worker's copies must match.
+    """
+    with _connect(cluster) as client:
+        from distributed import as_completed
+
+        if not client.nthreads():
+            log.info("The cluster has no workers yet. The runs will start when one joins.")
+        topic = f"devsim-{uuid.uuid4().hex}"
+        client.subscribe_topic(topic, lambda event: report(*event[1]))
+        runs = {f"{topic}-{run}": run for run in tasks}
+        futures = as_completed(loop=client.loop)
+        for order, (key, run) in enumerate(runs.items()):
+            order_form = _Order(tasks[run].pack(), run, inputs[run], topic)
+            futures.add(client.submit(_perform, order_form, key=key, priority=-order))
+        for future in futures:
+            yield runs[future.key], _result(future)
+            future.release()
+
+
+def _connect(cluster: Any) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "--cluster needs Dask. Install devsim with its `cluster` extra, or `distributed`."
+        ) from None
+    try:
+        return Client(cluster, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {cluster}: {error}. "
+            "Give the address that `dask scheduler` printed, such as tcp://HOST:8786."
+        ) from None
+
+
+def _result(future: Any) -> Done:
+    if future.cancelled():
+        raise DevsimError(
+            "The Dask scheduler was lost. Finished runs are kept; the same command continues."
+        )
+    try:
+        done: Done = future.result()
+    except Exception as error:
+        return Done(Outcome(status="failed", message=f"{type(error).__name__}: {error}"))
+    return done
+
+
+class _Order:
+    """A plain class, because Dask looks inside tuples and dataclasses for keys of its own."""
+
+    def __init__(self, parcel: Parcel, run: str, inputs: Sequence[str], topic: str) -> None:
+        self.parcel, self.run, self.inputs, self.topic = parcel, run, inputs, topic
+        self.version = machine.VERSION
+
+    def checked(self) -> Task:
+        if self.version != machine.VERSION:
+            raise InputError(f"A worker has devsim {machine.VERSION}. Install {self.version}.")
+        task = self.parcel.unpack()
+        if sorted(task.scenario.inputs().values()) != list(self.inputs):
+            raise InputError("A worker's input files differ from these. Copy them there again.")
+        return task
+
+
+def _perform(order: _Order) -> Done:
+    from distributed import get_worker
+
+    worker = get_worker()
+    state = worker.state.tasks[worker.get_current_task()]
+
+    def send(fraction: float) -> None:
+        if state.state == "cancelled":
+            raise Abandoned
+        worker.log_event(order.topic, [order.run, fraction])
+
+    with _one_run_a_process:
+        try:
+            send(0.0)
+            return attempt(order.checked, worker.state.nthreads, throttled(send, 1.0))
+        except Abandoned:
+            return Done(Outcome())

@@ -1,0 +1,128 @@
+"""Perform tasks on this machine: in this process, or in workers that each take one at a time."""
+
+import functools
+import signal
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Mapping
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any
+
+from joblib.externals.loky.backend.process import LokyProcess
+
+from devsim.results.manifest import Outcome
+from devsim.study.task import Abandoned, Done, Task, attempt
+
+Report = Callable[[str, float], None]
+"""Takes a run's id and the fraction of it that is done."""
+
+Finishing = Generator[tuple[str, Done], None, None]
+
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+def here(tasks: Mapping[str, Task], threads: int, report: Report) -> Finishing:
+    for run in tasks:
+        fetch = functools.partial(tasks.__getitem__, run)
+        yield run, attempt(fetch, threads, functools.partial(report, run))
+
+
+def in_workers(tasks: Mapping[str, Task], count: int, threads: int, report: Report) -> Finishing:
+    """Yield runs as they end. A worker that dies is replaced, and its run tried once more.
+
+    An executor's pool is no use here: one dead worker breaks it, and fails every run in it.
+    """
+    waiting, retried = deque(tasks), set[str]()
+    busy: dict[Any, _Worker] = {}
+    try:
+        while waiting or busy:
+            fresh = [_Worker(threads) for _ in range(min(count - len(busy), len(waiting)))]
+            busy |= {worker.pipe: worker for worker in fresh}
+            for worker in fresh:
+                worker.give(run := waiting.popleft(), tasks[run])
+            for pipe in wait(list(busy)):
+                worker = busy[pipe]
+                run, message = worker.run, worker.receive()
+                if isinstance(message, float):
+                    report(run, message)
+                    continue
+                if message is not None and waiting:
+                    worker.give(following := waiting.popleft(), tasks[following])
+                else:
+                    busy.pop(pipe).stop()
+                if message is None and run not in retried:
+                    retried.add(run)
+                    waiting.append(run)
+                else:
+                    yield run, message or _died(worker)
+    finally:
+        for worker in busy.values():
+            worker.stop()
+
+
+def _died(worker: "_Worker") -> Done:
+    message = (
+        f"Its worker died twice, last with exit code {worker.process.exitcode}. "
+        "If memory ran out, lower --jobs."
+    )
+    return Done(Outcome(status="failed", message=message))
+
+
+class _Worker:
+    """Loky's processes do not import the main script again, so it needs no `__main__` guard."""
+
+    def __init__(self, threads: int) -> None:
+        self.run = ""
+        self.pipe, far_end = Pipe()
+        limits = dict.fromkeys(_THREAD_LIMITS, str(threads))
+        self.process = LokyProcess(target=_serve, args=(far_end, threads), env=limits)
+        self.process.start()
+        far_end.close()
+
+    def give(self, run: str, task: Task) -> None:
+        self.run = run
+        parcel = task.pack()
+        with suppress(OSError):  # A dead worker is noticed by `receive`.
+            self.pipe.send(parcel)
+
+    def receive(self) -> float | Done | None:
+        """Return the worker's progress or result, or None if it has died."""
+        try:
+            message: float | Done = self.pipe.recv()
+        except (EOFError, OSError):
+            return None
+        return message
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+def throttled(send: Callable[[float], None], seconds: float) -> Callable[[float], None]:
+    """Return a progress callback that passes on one call every `seconds` at most."""
+    last = time.monotonic()
+
+    def progress(fraction: float) -> None:
+        nonlocal last
+        if time.monotonic() - last >= seconds:
+            last = time.monotonic()
+            send(float(fraction))
+
+    return progress
+
+
+def _serve(pipe: Connection, threads: int) -> None:
+    """Work until the pipe closes, as it does when the parent is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+
+    def send(message: float | Done) -> None:
+        try:
+            pipe.send(message)
+        except OSError:
+            raise Abandoned from None
+
+    with suppress(EOFError, OSError, Abandoned):
+        while True:
+            send(attempt(pipe.recv().unpack, threads, throttled(send, 0.2)))

@@ -1,0 +1,144 @@
+"""How slowly a trace mixes, and which of its heterogeneities is to blame (Section V-C)."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from devsim.contacts.shuffles import shuffled
+from devsim.contacts.trace import Trace
+from devsim.core.arrays import Floats, Indices, Times
+from devsim.core.errors import InputError
+from devsim.core.streams import Streams
+from devsim.core.threads import Threads
+from devsim.core.time import SECOND
+from devsim.diffusion.averaging import Averaging
+from devsim.diffusion.ipr import crossing, default_columns, initial_state, read_ipr
+from devsim.results.paper.drawing import IPR_FLOOR
+from devsim.results.paper.null_models import MODELS, ORIGINAL
+
+READINGS = 80
+"""Evenly spaced, and as many again log-spaced for the null models, which are done early."""
+
+MIXED = 1e-9
+"""The lowest default threshold, for a trace that mixes all the way to rounding error."""
+
+
+class Question(NamedTuple):
+    replicates: int = 10
+    """Realisations of each null model, and orders of the original's ties."""
+    seed: int = 0
+    threshold: float | None = None
+    """The IPR - 1/N that counts as mixed. By default the value at which the original ends."""
+
+    def check(self, trace: Trace) -> None:
+        if not trace.end:
+            raise InputError("All contacts are at one instant. Check which column holds the time.")
+        if self.threshold is not None and not IPR_FLOOR <= self.threshold < 1 - 1 / trace.size:
+            raise InputError(
+                f"The threshold must lie between {IPR_FLOOR} and 1 - 1/N, the value before any "
+                f"contact, and {self.threshold} does not."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Mixing:
+    """A trace against its null models."""
+
+    trace: Trace
+    threshold: float
+    """The IPR - 1/N at which a network counts as mixed."""
+    metrics: pd.DataFrame
+    """Each realisation's `ipr_excess`, in the columns of `Results.metrics`. It is 0 once a
+    realisation has mixed beyond what any figure shows."""
+    models: pd.DataFrame
+    """By null model: the `seconds` that the mean curve takes to the threshold, how many times
+    `faster` than the original that is (both NaN if it is not reached), and the `final` value."""
+    devices: pd.DataFrame
+    """By id, worst first, when the original reaches the threshold or else ends: each model's
+    effective number of `sources`, its `share` of the excess, and its `contacts` and `peers`."""
+    devices_at: int
+    """That time, in nanoseconds."""
+
+
+def compare_with_null_models(
+    trace: Trace,
+    question: Question,
+    jobs: int = 1,
+    progress: Callable[[float], None] = lambda _: None,
+) -> Mixing:
+    """Run averaging alone on the trace and on each of its null models."""
+    question.check(trace)
+    replicates, seed, threshold = question
+    times = _times(trace)
+    runs = list(itertools.product(MODELS, range(replicates)))
+    excess, done = np.zeros((len(runs), len(times))), itertools.count(1)
+
+    def realise(number: int) -> None:
+        model, replicate = runs[number]
+        _fill_curve(excess[number], trace, model, times, Streams(seed, replicate))
+        progress(next(done) / len(runs))
+
+    Threads(jobs).run(realise, range(len(runs)))
+    means = excess.reshape(len(MODELS), replicates, -1).mean(axis=1)
+    # Contacts that change nothing still round, so the level is a hair above the last value.
+    threshold = threshold or max(means[0, -1] * (1 + 1e-9), MIXED)
+    models = _times_to_mix(times, means, threshold)
+    at = int(min([trace.end, *times[means[0] <= threshold]]))
+    devices = _lagging(trace, at, [Streams(seed, k) for k in range(replicates)])
+    index = pd.MultiIndex.from_product(
+        [MODELS, range(replicates), times / SECOND], names=["variant", "replicate", "time"]
+    )
+    metrics = pd.DataFrame({"metric": "ipr_excess", "value": excess.ravel()}, index).reset_index()
+    return Mixing(trace, threshold, metrics, models, devices, at)
+
+
+def _times(trace: Trace) -> Times:
+    # From when a tenth of the devices would have had a contact, at a steady rate.
+    first = max(trace.end * min(trace.size / (20 * len(trace.contacts)), 0.01), 1)
+    spaced = np.geomspace(first, trace.end, READINGS), np.linspace(0, trace.end, READINGS)
+    inner = np.concatenate([times[:-1] for times in spaced]).astype(np.int64)
+    return np.union1d(inner, [trace.end])
+
+
+def _start(trace: Trace, streams: Streams) -> Floats:
+    return initial_state(trace.size, default_columns(trace.size), streams)
+
+
+def _fill_curve(curve: Floats, trace: Trace, model: str, times: Times, streams: Streams) -> None:
+    network = shuffled(trace, () if model == ORIGINAL else model.split("+"), streams)
+    state = _start(trace, streams)
+    for k, _ in enumerate(Averaging().forward(state, network.with_ties(streams), times)):
+        curve[k] = read_ipr(state).excess
+        if curve[k] < IPR_FLOOR / 100:
+            return
+
+
+def _times_to_mix(times: Times, means: Floats, threshold: float) -> pd.DataFrame:
+    seconds = np.array([crossing(times / SECOND, mean, threshold) for mean in means], np.float64)
+    columns = {"seconds": seconds, "faster": seconds[0] / seconds, "final": means[:, -1]}
+    return pd.DataFrame(columns, pd.Index(MODELS, name="model"))
+
+
+def _lagging(trace: Trace, at: int, replicates: list[Streams]) -> pd.DataFrame:
+    excess = np.zeros(trace.size)
+    for streams in replicates:
+        state = _start(trace, streams)
+        next(Averaging().forward(state, trace.with_ties(streams), [at]))
+        excess += read_ipr(state).devices / len(replicates)
+    past = trace.ending_at(at)
+
+    def count(first: Indices, second: Indices) -> Times:
+        return np.bincount(np.append(first, second), minlength=trace.size)
+
+    columns = {
+        "sources": 1 / (excess + 1 / trace.size),
+        "share": excess / (excess.sum() or 1),
+        "contacts": count(past.contacts.first, past.contacts.second),
+        "peers": count(*past.links()[:2]),
+    }
+    devices = pd.DataFrame(columns, pd.Index(trace.ids, name="device"))
+    return devices.sort_values("share", ascending=False, kind="stable")

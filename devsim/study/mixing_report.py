@@ -1,0 +1,166 @@
+"""What `devsim mixing` says, and the files that it leaves."""
+
+import itertools
+import json
+import math
+import textwrap
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from devsim.contacts.recorded import Recorded
+from devsim.core.errors import InputError
+from devsim.core.places import replacing
+from devsim.core.time import SECOND, readable
+from devsim.results import style
+from devsim.results.paper.null_models import BENCHMARK, ORIGINAL, null_model_figure
+from devsim.results.statistics import curve
+from devsim.study.mixing import Mixing, Question
+
+RECORD = "mixing.json"
+LAGGARDS_SHOWN = 5
+
+RANDOMISED = {
+    ORIGINAL: "only the order of ties",
+    "topology": "which link has which timeline",
+    "degree": "who is linked, keeping degrees",
+    "link": "who is linked",
+    "inter_event": "the order of each link's gaps",
+    "interval": "that, and when each link starts",
+    "activity": "times, within each link's span",
+    "weight": "times, keeping each link's count",
+    "timeline": "times and counts",
+    BENCHMARK: "everything: the usual benchmark",
+}
+
+
+def summary(mixing: Mixing) -> str:
+    """Return the findings as plain text."""
+    trace, replicates = mixing.trace, mixing.metrics["replicate"].nunique()
+    opening = (
+        f"{trace.size:,} devices and {len(trace.contacts):,} contacts in {readable(trace.end)}. "
+        f"A network has mixed when its IPR - 1/N, the mean of {replicates} realisations, falls "
+        f"to {mixing.threshold:.3g}."
+    )
+    worst = mixing.devices.head(LAGGARDS_SHOWN)
+    lagging = (
+        f"These {len(worst)} devices lag most. At {readable(mixing.devices_at)} they account for "
+        f"{worst['share'].sum():.0%} of what is unmixed, while the median model blends "
+        f"{mixing.devices['sources'].median():,.1f} of the {trace.size:,} initial ones."
+    )
+    verdict = "\n".join(textwrap.fill(sentence, 92) for sentence in _verdict(mixing))
+    parts = textwrap.fill(opening, 92), _models(mixing), verdict, textwrap.fill(lagging, 92)
+    return "\n\n".join([*parts, _devices(worst)]) + "\n"
+
+
+def _verdict(mixing: Mixing) -> Iterator[str]:
+    models = mixing.models
+    if math.isnan(models["seconds"][ORIGINAL]):
+        yield (
+            f"The trace does not reach the threshold: it ends at {models['final'][ORIGINAL]:.3g}. "
+            "No factor can be given. Raise --threshold, or leave it out."
+        )
+        return
+    factor = models["faster"][BENCHMARK]
+    if math.isnan(factor):
+        yield "The usual benchmark does not reach the threshold, so it is not optimistic here."
+    elif factor >= 1.1:
+        yield f"The usual benchmark is {_number(factor)} times too optimistic for this trace."
+    else:
+        yield (
+            "The usual benchmark is not optimistic for this trace: it takes "
+            f"{_number(1 / factor)} times as long."
+        )
+    for cause, model in ("Structure", "link"), ("Timing", "timeline"):
+        if math.isnan(factor := models["faster"][model]):
+            yield f"{cause} has no factor: `{model}` does not reach the threshold."
+        else:
+            yield f"{cause} accounts for a factor of {_number(factor)} (against `{model}`)."
+    yield "The factors for structure and timing overlap, and do not multiply."
+
+
+def _models(mixing: Mixing) -> str:
+    rows = [
+        (
+            model,
+            RANDOMISED[model],
+            "not reached" if math.isnan(seconds) else readable(round(seconds * SECOND)),
+            "" if math.isnan(faster) else _number(faster),
+        )
+        for model, seconds, faster, _ in mixing.models.itertuples()
+    ]
+    return _table(("network", "what is randomised", "time to mix", "times faster"), rows, 2)
+
+
+def _devices(worst: pd.DataFrame) -> str:
+    rows = [
+        (repr(device)[1:-1], f"{sources:,.1f}", f"{share:.1%}", f"{contacts:,}", f"{peers:,}")
+        for device, sources, share, contacts, peers in worst.itertuples()
+    ]
+    return _table(("device", "models blended", "share", "contacts", "peers"), rows, 1)
+
+
+def _table(header: tuple[str, ...], rows: list[Any], text_columns: int) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    forms = [f"{{:{'<' if k < text_columns else '>'}{width}}}" for k, width in enumerate(widths)]
+    return "\n".join("   ".join(forms).format(*row).rstrip() for row in [header, *rows])
+
+
+def _number(factor: float) -> str:
+    return f"{factor:,.0f}" if factor >= 10 else f"{factor:.2g}"
+
+
+def record_of(source: Recorded, question: Question) -> dict[str, Any]:
+    """Return all that decides the findings, as JSON data."""
+    contacts = source.model_dump(mode="json", exclude_defaults=True)
+    return {"contacts": contacts, "checksums": source.inputs(), **question._asdict()}
+
+
+def claim(out: Path | None, name: str, question: Mapping[str, Any]) -> Path:
+    """Return a folder that is new, empty, or holds the answer to this very question."""
+    if out is None:
+        names = (f"mixing-{name}" + f"-{n}" * (n > 1) for n in itertools.count(1))
+        out = next(path for n in names if _is_free(path := Path("results", n), question))
+    elif not _is_free(out, question):
+        raise InputError(
+            f"{out} holds other files or another analysis, which devsim will not overwrite. "
+            "Give --out a new or empty folder."
+        )
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with replacing(out / RECORD) as partial:
+            partial.write_text(json.dumps({"question": question}, indent=1), encoding="utf-8")
+    except OSError as error:
+        raise InputError(
+            f"{out} cannot be written: {error.strerror}. Give another --out."
+        ) from None
+    return out
+
+
+def _is_free(folder: Path, question: Mapping[str, Any]) -> bool:
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return True
+    try:
+        return bool(json.loads((folder / RECORD).read_bytes())["question"] == question)
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def write(mixing: Mixing, folder: Path, question: Mapping[str, Any]) -> Path:
+    """Write the findings, and return the path of the figure."""
+    record = {
+        "question": question,
+        "threshold": mixing.threshold,
+        "models": json.loads(mixing.models.to_json(orient="index", double_precision=15)),
+    }
+    for name, text in (RECORD, json.dumps(record, indent=1)), ("summary.txt", summary(mixing)):
+        with replacing(folder / name) as partial:
+            partial.write_text(text, encoding="utf-8")
+    for name, table in ("metrics", mixing.metrics), ("lagging", mixing.devices.reset_index()):
+        with replacing(folder / f"{name}.parquet") as partial:
+            table.to_parquet(partial)
+    with style.styled():
+        figure = null_model_figure({"": curve(mixing.metrics, "ipr_excess")}, mixing.threshold)
+    return style.save(figure, folder / "figures" / "null-models")

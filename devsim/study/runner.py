@@ -1,0 +1,176 @@
+"""Bring a result folder up to date with a plan."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from devsim.core.errors import InputError
+from devsim.core.time import SECOND, Duration
+from devsim.results.folder import Folder
+from devsim.results.manifest import Manifest, Outcome
+from devsim.study import local, machine
+from devsim.study.claim import claimed, writing
+from devsim.study.cluster import on_cluster
+from devsim.study.plan import WHOLE, Job, Plan, Shard, refuse_too_large
+from devsim.study.progress import progress
+from devsim.study.task import Task
+
+log = logging.getLogger(__name__)
+
+START_SECONDS = {False: 2.0, True: 6.0}
+"""What starting workers costs, without learning and with it. Importing torch is the difference."""
+
+USABLE_MEMORY = 0.85
+"""The share of free memory that workers fill, since a run's size is only an estimate."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a study is carried out. None of this changes a result."""
+
+    jobs: int | None
+    cluster: Any
+    shard: Shard
+    reuse: Sequence[Path]
+    checkpoint_every: float
+    """In seconds of wall time. Zero for no checkpoints."""
+    progress: bool
+
+    @classmethod
+    def checked(
+        cls,
+        jobs: int | None = None,
+        cluster: Any = None,
+        shard: str | None = None,
+        reuse: str | Path | Sequence[str | Path] = (),
+        checkpoint_every: object = None,
+        progress: bool = True,
+    ) -> Self:
+        if jobs is not None and jobs < 1:
+            raise InputError(f"--jobs {jobs}: Give 1 or more cores, or leave it out to use all.")
+        paths = [reuse] if isinstance(reuse, str | Path) else reuse
+        folders = [Path(path).expanduser() for path in paths]
+        for path in folders:
+            if not (path / "runs").is_dir():
+                raise InputError(f"--reuse {path}: It has no runs. Give a result folder.")
+        every = Duration.parse(checkpoint_every or 0) / SECOND
+        return cls(jobs, cluster, Shard.parse(shard) if shard else WHOLE, folders, every, progress)
+
+
+def carry_out(plan: Plan, folder: Folder, options: Options) -> Manifest:
+    """Compute the runs that a folder lacks, and return its manifest as it then stands.
+
+    The tables are gathered unless other shards still have runs to do.
+    """
+    jobs = plan.jobs(options.shard)
+    if options.cluster is None:
+        stored = folder.stored().union(*(Folder(path).stored() for path in options.reuse))
+        free = machine.free_memory()
+        for job in jobs:
+            if job.id not in stored:
+                refuse_too_large(job.prepared, free)
+    with claimed(folder, plan.manifest(), options.shard):
+        for path in options.reuse:
+            folder.take_from(Folder(path), [job.id for job in jobs])
+        missing = _missing(jobs, folder)
+        ended = _compute(missing, folder, options) if missing else {}
+        with writing(folder):
+            return _conclude(folder, ended, options.shard)
+
+
+def share_out(jobs: Sequence[Job], most_cores: int | None) -> tuple[int, int]:
+    """Return how many runs to do at once on this machine, and the threads of each."""
+    cores = most_cores or machine.cores()
+    sizes = [job.prepared.estimate for job in jobs]
+    fitting = int(USABLE_MEMORY * machine.free_memory() // max(max(s.memory for s in sizes), 1))
+    workers = max(1, min(cores, len(jobs), fitting))
+    saving = sum(size.seconds for size in sizes) * (1 - 1 / workers)
+    if most_cores is None and saving < START_SECONDS[any(size.parameters for size in sizes)]:
+        workers = 1
+    return workers, max(1, min(cores, machine.cores()) // workers)
+
+
+def _missing(jobs: Sequence[Job], folder: Folder) -> list[Job]:
+    versions = {job.id: found[0].devsim for job in jobs if (found := folder.load(job.id))}
+    if versions:
+        log.info("%d of %d runs are already done, and are kept.", len(versions), len(jobs))
+    if others := set(versions.values()) - {machine.VERSION}:
+        log.warning("Some were computed by devsim %s.", " and ".join(sorted(others)))
+    return [job for job in jobs if job.id not in versions]
+
+
+def _compute(jobs: Sequence[Job], folder: Folder, options: Options) -> dict[str, Outcome]:
+    """Store each run as it ends, and return how each ended."""
+    by_id = {job.id: job for job in jobs}
+    ended = {}
+    with progress(f"0/{len(jobs)} runs", options.progress) as update:
+        tally = _Tally(jobs, update)
+        with closing(_dispatch(jobs, folder, options, tally.report)) as finishing:
+            for run, (outcome, readings) in finishing:
+                ended[run] = outcome
+                if readings is not None:
+                    folder.store(run, outcome, readings)
+                if outcome.status != "finished":
+                    log.warning("%s %s: %s", by_id[run], outcome.status, outcome.message)
+                tally.end(run)
+    return ended
+
+
+def _dispatch(
+    jobs: Sequence[Job], folder: Folder, options: Options, report: local.Report
+) -> local.Finishing:
+    tasks = {job.id: _task(job, folder, options.checkpoint_every) for job in jobs}
+    folder.checkpoint(jobs[0].id).parent.mkdir(exist_ok=True)
+    if options.cluster is not None:
+        inputs = {job.id: sorted(job.prepared.inputs.values()) for job in jobs}
+        return on_cluster(options.cluster, tasks, inputs, report)
+    workers, threads = share_out(jobs, options.jobs)
+    if workers == 1:
+        return local.here(tasks, threads, report)
+    return local.in_workers(tasks, workers, threads, report)
+
+
+def _task(job: Job, folder: Folder, checkpoint_every: float) -> Task:
+    return Task(
+        job.prepared.variant.scenario,
+        job.replicate,
+        job.prepared.estimate.seconds,
+        folder.checkpoint(job.id).absolute() if checkpoint_every else None,
+        checkpoint_every,
+    )
+
+
+def _conclude(folder: Folder, ended: dict[str, Outcome], shard: Shard) -> Manifest:
+    manifest, stored = folder.manifest(), folder.stored()
+    runs = [run.ending(ended.get(run.id, run.outcome)) for run in manifest.runs]
+    manifest = manifest.model_copy(update={"runs": runs, "gathered": False})
+    if any(run.id not in stored and run.outcome.status != "failed" for run in runs):
+        folder.write_manifest(manifest)
+        return manifest
+    if shard == WHOLE:
+        folder.sweep()
+    return folder.gather(manifest)
+
+
+class _Tally:
+    """The share of a study that is done, with each run weighed by its estimated time."""
+
+    def __init__(self, jobs: Sequence[Job], update: Any) -> None:
+        self._weights = {job.id: max(job.prepared.estimate.seconds, 1e-3) for job in jobs}
+        self._total = sum(self._weights.values())
+        self._fractions = dict.fromkeys(self._weights, 0.0)
+        self._done, self._ended = 0.0, 0
+        self._update = update
+
+    def report(self, run: str, fraction: float) -> None:
+        if fraction >= self._fractions[run]:
+            self._done += (fraction - self._fractions[run]) * self._weights[run]
+            self._fractions[run] = fraction
+        self._update(self._done / self._total, f"{self._ended}/{len(self._weights)} runs")
+
+    def end(self, run: str) -> None:
+        self._ended += 1
+        self.report(run, 1.0)
