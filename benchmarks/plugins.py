@@ -1,0 +1,19 @@
+"""A user's model and a user's protocol, as the benchmarks load them."""
+
+import math
+
+from torch import nn
+
+import devsim
+
+
+@devsim.model("batch_norm_mlp")
+def batch_norm_mlp(shape, classes):
+    hidden = [nn.Linear(math.prod(shape), 100), nn.BatchNorm1d(100), nn.ReLU()]
+    return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(100, classes))
+
+
+@devsim.protocol("clipped")
+def clipped(own, peer, limit: float = 0.05):
+    """Average, but move no weight by more than `limit`."""
+    return own + ((peer - own) / 2).clamp(-limit, limit)
