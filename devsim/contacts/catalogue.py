@@ -73,7 +73,7 @@ class Entry:
 def entries() -> dict[str, Entry]:
     """Return the bundled entries, and those of the file that `DEVSIM_CATALOGUE` names."""
     own = os.environ.get("DEVSIM_CATALOGUE")
-    found = {}
+    found: dict[str, Entry] = {}
     for path in [bundled("traces") / "catalogue.toml", *([Path(own)] if own else [])]:
         try:
             tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))

@@ -5,6 +5,7 @@ import json
 import logging
 import time
 import zipfile
+from contextlib import suppress
 from functools import cache as once
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from devsim.contacts.readers.options import Recording
 from devsim.contacts.trace import Trace
 from devsim.core.places import cache, checksum, replacing
 
-SLOW = 1.0
+SLOW = 2.0
 """An import that takes longer than this many seconds is kept on disk."""
 
 _LARGE_BYTES = 5 * 10**6
@@ -42,7 +43,8 @@ def imported(options: Recording) -> Imported:
     files = [options.file(), *([options.attributes] if options.attributes else [])]
     keys = options.model_dump_json(include=set(Recording.model_fields) - {"path", "attributes"})
     stamp = json.dumps([keys, *map(_stamp, files)])
-    _recent[stamp] = _recent.pop(stamp, None) or _from_disk_or_file(options, keys, files)
+    if stamp not in _recent:
+        _recent[stamp] = _from_disk_or_file(options, keys, files)
     if len(_recent) > _REMEMBERED:
         del _recent[next(iter(_recent))]
     return _recent[stamp]
@@ -55,22 +57,25 @@ def _stamp(path: Path) -> list[tuple[str, int, int]]:
 
 
 def _from_disk_or_file(options: Recording, keys: str, files: list[Path]) -> Imported:
-    contents = [(file.name, checksum(file)) for file in files]
-    key = hashlib.sha256(json.dumps([_version(), keys, contents]).encode()).hexdigest()
+    """Names and sizes find a stored import, and checksums show whether it is of this content."""
+    sizes = [(file.name, sum(size for _, size, _ in _stamp(file))) for file in files]
+    key = hashlib.sha256(json.dumps([_version(), keys, sizes]).encode()).hexdigest()
     path = cache("imports") / f"{key[:32]}.npz"
     with FileLock(path.with_suffix(".lock")):  # Other workers wait, and then load the result.
-        try:
-            return _load(path)
-        except (OSError, EOFError, ValueError, zipfile.BadZipFile):
-            pass  # It is not there, or is damaged.
+        with suppress(OSError, EOFError, ValueError, zipfile.BadZipFile):  # Absent or damaged.
+            result, checksums = _load(path)
+            if checksums == [*map(checksum, files)]:
+                return result
         from devsim.contacts.readers.importing import read
 
-        if sum(size for _, size, _ in _stamp(files[0])) > _LARGE_BYTES:
+        if sizes[0][1] > _LARGE_BYTES:
             logging.getLogger(__name__).info(f"Reading {files[0].name} ...")
-        began = time.perf_counter()
+        began, before = time.perf_counter(), [*map(_stamp, files)]
         result = read(options)
         if time.perf_counter() - began > SLOW:
-            _save(result, path)
+            checksums = [*map(checksum, files)]
+            if [*map(_stamp, files)] == before:  # Or else they may not be of what was read.
+                _save(result, checksums, path)
         return result
 
 
@@ -82,16 +87,16 @@ def _version() -> list[str]:
     return [checksum(file) for file in shared + sorted(here.glob("readers/*.py"))]
 
 
-def _save(result: Imported, path: Path) -> None:
+def _save(result: Imported, checksums: list[str], path: Path) -> None:
     arrays: dict[str, Any] = {k: v for k, v in vars(result.trace.contacts).items() if v is not None}
     trace = {key: value for key, value in vars(result.trace).items() if key != "contacts"}
-    facts = json.dumps([trace, *result[1:]]).encode()
+    facts = json.dumps([checksums, trace, *result[1:]]).encode()
     with replacing(path) as partial:
         np.savez(partial, facts=np.frombuffer(facts, np.uint8), **arrays)
 
 
-def _load(path: Path) -> Imported:
+def _load(path: Path) -> tuple[Imported, list[str]]:
     with path.open("rb") as file, np.load(file) as archive:
         arrays = dict(archive)
-    trace, *rest = json.loads(arrays.pop("facts").tobytes())
-    return Imported(Trace(contacts=Block(**arrays), **trace), *rest)
+    checksums, trace, *rest = json.loads(arrays.pop("facts").tobytes())
+    return Imported(Trace(contacts=Block(**arrays), **trace), *rest), checksums

@@ -1,5 +1,6 @@
 """A network whose contacts are all held in arrays: a recording, or a null model of one."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -114,27 +115,46 @@ def id_order(ids: Sequence[str]) -> list[int]:
 
 def in_order(contacts: Block) -> Block:
     """Return contacts sorted by time and then by pair, so that their first order leaves no mark."""
-    if (contacts.time[1:] < contacts.time[:-1]).any():
-        contacts = contacts[sorted_with_order(contacts.time - contacts.time.min())[1]]
-    return contacts[_pair_order(contacts.time, contacts.first, contacts.second)]
+    if not len(contacts):
+        return contacts
+    start, step = contacts.time.min(), common_step(contacts.time) or 1
+    bits = int(contacts.second.max()).bit_length()
+    fits = int((contacts.time.max() - start) // step).bit_length() + 2 * bits < 64
+    if contacts.until is not None or not fits:
+        by_pair = sorted_with_order(contacts.first.astype(np.int64) << bits | contacts.second)[1]
+        return contacts[by_pair[sorted_with_order(contacts.time[by_pair] - start)[1]]]
+    # A whole contact fits in one number, and sorting numbers is far quicker than ordering rows.
+    keys, first, second = np.empty_like(contacts.time), *np.empty((2, len(contacts)), np.int32)
+    _pack(keys, contacts.time, contacts.first, contacts.second, start, step, bits)
+    keys.sort()
+    _unpack(keys, first, second, start, step, bits)
+    return Block(keys, first, second)
 
 
 @kernel
-def _pair_order(time: Times, first: Indices, second: Indices) -> Times:
-    order = np.arange(len(time))
-    pairs = (first.astype(np.int64) << 32) | second
-    start = 0
-    for stop in range(1, len(time) + 1):
-        if stop < len(time) and time[stop] == time[start]:
-            continue
-        if stop - start > 48:
-            order[start:stop] = start + np.argsort(pairs[start:stop], kind="mergesort")
-        else:  # Most instants are small, and an insertion sort allocates nothing.
-            for k in range(start + 1, stop):
-                slot = k
-                while slot > start and pairs[order[slot - 1]] > pairs[k]:
-                    order[slot] = order[slot - 1]
-                    slot -= 1
-                order[slot] = k
-        start = stop
-    return order
+def _pack(
+    keys: Times, time: Times, first: Indices, second: Indices, start: int, step: int, bits: int
+) -> None:
+    for k in range(len(keys)):
+        steps = np.int64(np.uint64(time[k] - start) // np.uint64(step))
+        keys[k] = (steps << bits | first[k]) << bits | second[k]
+
+
+@kernel
+def _unpack(keys: Times, first: Indices, second: Indices, start: int, step: int, bits: int) -> None:
+    """Fill in the pairs, and turn the keys into times."""
+    mask = (1 << bits) - 1
+    for k in range(len(keys)):
+        first[k], second[k] = keys[k] >> bits & mask, keys[k] & mask
+        keys[k] = start + (keys[k] >> 2 * bits) * step
+
+
+@kernel
+def common_step(times: Times) -> int:
+    """Return the greatest common divisor of the differences between times: 0 if there are none."""
+    step = 0
+    for k in range(1, len(times)):
+        gap = times[k] - times[k - 1]
+        if gap and (step == 0 or gap % step):
+            step = math.gcd(step, gap)
+    return step

@@ -19,10 +19,11 @@ def save_trace_figure(trace: Trace, title: str, path: Path) -> None:
     with style.styled():
         figure = style.new_figure(height=4.2)
         figure.suptitle(style.literal(title))
-        axes = figure.subplot_mosaic("AAA;BCD")
+        axes: Any = figure.subplot_mosaic("AAA;BCD")
         _activity(axes["A"], trace)
         degree = degrees(trace)
-        axes["B"].hist(degree, np.arange(0, degree.max() + 1 + (w := degree.max() // 30 + 1), w))
+        width = degree.max() // 30 + 1
+        axes["B"].hist(degree, np.arange(0, degree.max() + 1 + width, width))
         axes["B"].set(xlabel="Neighbours", ylabel="Devices")
         weights = np.unique(trace.pairs(), return_counts=True)[1]
         _tail(axes["C"], weights, "Contacts of a link", "links")

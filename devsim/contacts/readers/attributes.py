@@ -62,7 +62,8 @@ def _titles(table: Table, columns: list[int], given: Sequence[str]) -> Sequence[
             f"`attribute_names` has {len(given)} names, but {table.name} has {len(columns)} "
             "columns besides the id. Name each."
         )
-    titles = given or [(table.header and table.header[k]) or f"column{k + 1}" for k in columns]
+    header = table.header or [""] * len(table.columns)
+    titles = given or [header[k] or f"column{k + 1}" for k in columns]
     if len(set(titles)) < len(titles):
         raise InputError(f"Two columns of {table.name} share a name. Set `attribute_names`.")
     return titles

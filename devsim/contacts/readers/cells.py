@@ -3,16 +3,19 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from devsim.contacts.readers.delimited import Column, matches
 from devsim.contacts.readers.ledger import Ledger
-from devsim.contacts.readers.table import Cells, Column, matches
+from devsim.contacts.readers.table import Cells
 from devsim.contacts.trace import id_order
-from devsim.core.arrays import Array
+from devsim.core.arrays import Array, kernel
 from devsim.core.errors import InputError
 
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
@@ -26,22 +29,40 @@ _MARKS = {"point": ".", "comma": ","}
 
 def read_names(cells: Cells) -> tuple[list[str], list[Array]]:
     """Return the distinct names in sorted order and, for each column, every row's index in them."""
-    encoded = pc.dictionary_encode(cells.values, null_encoding="encode").combine_chunks()
-    codes = np.asarray(encoded.indices)
-    spelt = [_clean(value) for value in encoded.dictionary.to_pylist()]
+    columns = [cells.table.columns[k] for k in cells.columns]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        encoded = list(pool.map(distinct_and_codes, columns))
+    spelt = [_clean(value) for values, _ in encoded for value in values]
+
+    def by_row(of_spelling: Array) -> list[Array]:
+        parts = np.split(of_spelling, np.cumsum([len(values) for values, _ in encoded]))
+        return [_looked_up(part, codes) for part, (_, codes) in zip(parts, encoded, strict=False)]
+
     for pattern, cause in (
         (_NOT_A_NAME, "is not a name"),
         (_ROUNDED, "is a long id that a spreadsheet has rounded, so export ids as text"),
     ):
         wrong = np.array([pattern.fullmatch(name) is not None for name in spelt])
         if wrong.any():
-            cells.refuse(wrong[codes], cause)
+            cells.refuse(np.concatenate(by_row(wrong)), cause)
             spelt = ["" if bad else name for name, bad in zip(spelt, wrong, strict=True)]
     spelt = _without_points(spelt)
     distinct = list(set(spelt) - {""})
     names = [distinct[k] for k in id_order(distinct)]
     index = {name: k for k, name in enumerate(names)}
-    return names, cells.split(np.array([index.get(name, 0) for name in spelt], np.int32)[codes])
+    return names, by_row(np.array([index.get(name, 0) for name in spelt], np.int32))
+
+
+def distinct_and_codes(column: Column) -> tuple[list[Any], Array]:
+    """Return the distinct values of a column, and which of them each cell holds."""
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    codes = np.concatenate([np.asarray(chunk.indices) for chunk in encoded.chunks])
+    return encoded.chunks[-1].dictionary.to_pylist(), codes
+
+
+@kernel
+def _looked_up(values: Array, codes: Array) -> Array:
+    return values[codes]  # type: ignore[no-any-return]  # NumPy would first widen the codes.
 
 
 def _clean(value: object) -> str:

@@ -8,14 +8,15 @@ import pyarrow.compute as pc
 
 from devsim.contacts.network import Block
 from devsim.contacts.readers.cells import read_names, read_numbers
+from devsim.contacts.readers.delimited import matches
 from devsim.contacts.readers.inference import infer_contacts
 from devsim.contacts.readers.intervals import merged, pinged
 from devsim.contacts.readers.job import Found, Job, clock_step
 from devsim.contacts.readers.roles import CONTACTS, Given, Roles
-from devsim.contacts.readers.table import Cells, Table, matches
+from devsim.contacts.readers.table import Cells, Table
 from devsim.contacts.readers.times import Clocked, nanoseconds, read_times, unit_in_header
 from devsim.contacts.trace import in_order, refuse_too_many
-from devsim.core.arrays import Array, Indices, Times
+from devsim.core.arrays import Array, Indices, Times, kernel
 from devsim.core.errors import InputError
 from devsim.core.time import LONGEST
 
@@ -66,7 +67,7 @@ def _selected(job: Job, ids: Sequence[str], rows: Block, unit: int) -> Block:
     chosen = job.select(ids, np.array([rows.time.min(), last.max()]), unit)
     kept = job.keep(
         of_a_device_with_itself=rows.first != rows.second,
-        of_devices_left_out=chosen[rows.first] & chosen[rows.second],
+        of_devices_left_out=chosen.all() or chosen[rows.first] & chosen[rows.second],
     )
     return rows if kept.all() else rows[kept]
 
@@ -74,16 +75,22 @@ def _selected(job: Job, ids: Sequence[str], rows: Block, unit: int) -> Block:
 def _from_instants(job: Job, ids: Sequence[str], rows: Block, unit: int) -> Found:
     step = clock_step(rows.time)
     rows = in_order(_selected(job, ids, rows, unit))
-    fresh = np.ones(len(rows), bool)
-    fresh[1:] = np.logical_or.reduce(
-        [x[1:] != x[:-1] for x in (rows.time, rows.first, rows.second)]
-    )
-    kept = job.keep(
-        outside_the_window=job.in_window(rows.time, rows.time),
-        repeating_a_pair_and_an_instant=fresh,
-    )
-    refuse_too_many(np.count_nonzero(kept), "Use a window.")
-    return Found(ids, rows if kept.all() else rows[kept], step)
+    inside = job.windowed(rows)
+    distinct = _drop_repeats(inside.time, inside.first, inside.second)
+    job.ledger.drop("outside the window", len(rows) - len(inside))
+    job.ledger.drop("repeating a pair and an instant", len(inside) - distinct)
+    refuse_too_many(distinct, "Use a window.")
+    return Found(ids, inside[:distinct], step)
+
+
+@kernel
+def _drop_repeats(time: Times, first: Indices, second: Indices) -> int:
+    """Move the distinct ones of sorted contacts to the front, and return how many there are."""
+    last = 0
+    for k in range(len(time)):
+        last += (time[k] != time[last]) | (first[k] != first[last]) | (second[k] != second[last])
+        time[last], first[last], second[last] = time[k], first[k], second[k]
+    return min(last + 1, len(time))
 
 
 def _from_intervals(job: Job, ids: Sequence[str], rows: Block, unit: int) -> Found:

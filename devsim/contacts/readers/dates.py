@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from devsim.contacts.readers.table import Cells, Column
+from devsim.contacts.readers.cells import distinct_and_codes
+from devsim.contacts.readers.delimited import Column
+from devsim.contacts.readers.table import Cells
 from devsim.core.arrays import Array, Times
 from devsim.core.errors import InputError
 from devsim.core.time import DAY, HOUR, MINUTE, SECOND
@@ -84,13 +86,13 @@ def _clock(part: dict[str, Column]) -> tuple[Times, Array]:
 
 
 def _zone_offsets(zones: Column) -> Times:
-    encoded = pc.dictionary_encode(zones).combine_chunks()
+    spelt, codes = distinct_and_codes(zones)
     offsets = []
-    for zone in encoded.dictionary.to_pylist():
+    for zone in spelt:
         digits = re.sub(r"\D", "", zone).ljust(4, "0")
         offset = int(digits[:2]) * HOUR + int(digits[2:]) * MINUTE
         offsets.append(-offset if zone.startswith("-") else offset)
-    return np.array(offsets)[np.asarray(encoded.indices)]
+    return np.array(offsets).take(codes)
 
 
 def _times_of_day(cells: Cells, clock: Times) -> Times:
@@ -107,8 +109,7 @@ def _times_of_day(cells: Cells, clock: Times) -> Times:
 
 def _days(cells: Cells, text: Column, order: str | None) -> tuple[Times, Array]:
     """Return days since 1970, in the one order that fits the most cells, and which do not fit."""
-    encoded = pc.dictionary_encode(text).combine_chunks()
-    codes, spelt = np.asarray(encoded.indices), encoded.dictionary.to_pylist()
+    spelt, codes = distinct_and_codes(text)
     if len(spelt) > 366 * 100:
         raise InputError(f"{cells.describe(0)} is not a date and time, such as 2024-01-31 14:05.")
     readings = {o: [_day(day, o) for day in spelt] for o in ([order] if order else _ORDERS)}

@@ -28,6 +28,9 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x28\xb5\x2f\xfd": partial(pa.CompressedInputStream, compression="zstd"),
 }
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+_NEVER_GUESSED = ["ascii", "utf_16_le", "utf_16_be"]
+"""UTF-8 covers ASCII and is checked faster. A short table can pass for UTF-16 with no mark."""
+
 _WORKBOOK_PARTS = {"xl/workbook.xml", "content.xml"}
 
 
@@ -39,10 +42,10 @@ class File(NamedTuple):
 
     def utf8(self) -> bytes:
         """Return the text of the file, whatever it was saved in, as UTF-8."""
-        text = charset_normalizer.from_bytes(self.data).best()
+        text = charset_normalizer.from_bytes(self.data, cp_exclusion=_NEVER_GUESSED).best()
         if text is None:
             raise InputError(f"{self.name} is not text. Save it as CSV or Parquet.")
-        return str(text).encode()
+        return self.data if text.encoding == "utf_8" and not text.bom else str(text).encode()
 
 
 class Bundle:

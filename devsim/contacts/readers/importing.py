@@ -9,6 +9,7 @@ from devsim.contacts.readers.job import Found, Job
 from devsim.contacts.readers.options import Recording
 from devsim.contacts.statistics import core_devices
 from devsim.contacts.trace import Trace
+from devsim.core.arrays import Array, Indices, kernel
 from devsim.core.errors import InputError
 from devsim.core.time import LONGEST, YEAR, readable
 
@@ -37,7 +38,7 @@ def read(options: Recording, data: bytes | None = None) -> Imported:
 
 def _in_window(job: Job, found: Found) -> tuple[Trace, int]:
     """Return the contacts timed from the window's start, and that start on the file's clock."""
-    events = found.contacts.split(job.start - 1)[1].split(job.end)[0]
+    events = job.windowed(found.contacts)
     if not len(events):
         raise InputError(" ".join([f"{job.path.name} gives no contact.", *job.ledger.sentences()]))
     last = events.time[-1] if events.until is None else events.until.max()
@@ -45,7 +46,7 @@ def _in_window(job: Job, found: Found) -> tuple[Trace, int]:
     end = (int(last) if job.options.end is None else job.end) - origin
     if end > LONGEST:
         raise InputError("The window is over the limit of 100 years. Check `start` and `end`.")
-    if (silence := np.diff(events.time).max(initial=0)) > max(YEAR, 0.9 * end):
+    if end > YEAR and (silence := np.diff(events.time).max(initial=0)) > 0.9 * end:
         job.ledger.note(f"Nothing happens for {readable(silence)} on end. Is a time wrong?")
     until = None if events.until is None else events.until - origin
     events = Block(events.time - origin, events.first, events.second, until)
@@ -53,14 +54,22 @@ def _in_window(job: Job, found: Found) -> tuple[Trace, int]:
 
 
 def _without_silent(job: Job, trace: Trace) -> Trace:
-    active = np.zeros(trace.size, bool)
-    active[trace.contacts.first] = active[trace.contacts.second] = True
+    active = _active(trace.size, trace.contacts.first, trace.contacts.second)
     if active.all():
         return trace
     job.ledger.note(
         f"{active.sum():,} of the file's {trace.size:,} devices have a contact and stay."
     )
     return trace.among(active)
+
+
+@kernel
+def _active(size: int, first: Indices, second: Indices) -> Array:
+    active = np.zeros(size, np.bool_)
+    for side in (first, second):
+        for device in side:
+            active[device] = True
+    return active
 
 
 def _core(job: Job, trace: Trace) -> Trace:

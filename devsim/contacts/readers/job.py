@@ -16,6 +16,7 @@ from devsim.contacts.readers.options import Recording, moment
 from devsim.contacts.readers.roles import Given, Roles, Schema, assign
 from devsim.contacts.readers.table import Table, read_table
 from devsim.contacts.readers.times import FARTHEST
+from devsim.contacts.trace import common_step
 from devsim.core.arrays import Array, Times
 from devsim.core.errors import InputError, suggest
 from devsim.core.time import DAY, SECOND, YEAR, Duration, readable
@@ -68,9 +69,9 @@ class Job:
         remark_on_ids([name for name, keep in zip(ids, kept, strict=True) if keep], self.ledger)
         return kept
 
-    def keep(self, **tests: Array) -> Array:
+    def keep(self, **tests: Array | np.bool) -> Array:
         """Return the rows that pass every test. The others are counted under the test's name."""
-        kept = np.ones(len(next(iter(tests.values()))), bool)
+        kept = np.ones(np.broadcast(*tests.values()).shape, bool)
         for reason, passed in tests.items():
             self.ledger.drop(reason.replace("_", " "), np.count_nonzero(kept & ~passed))
             kept &= passed
@@ -78,6 +79,9 @@ class Job:
 
     def in_window(self, since: Times, until: Times) -> Array:
         return (until >= self.start) & (since <= self.end)
+
+    def windowed(self, contacts: Block) -> Block:
+        return contacts.split(self.start - 1)[1].split(self.end)[0]
 
     def _among(self, names: Sequence[str], wanted: Sequence[str], key: str) -> Array:
         chosen = set(wanted)
@@ -121,6 +125,5 @@ def _show(time: int, unit: int) -> str:
 
 def clock_step(times: Times) -> int | None:
     """Return the step of the clock that gave these times, unless it is finer than a millisecond."""
-    steps = np.diff(times)
-    step = int(np.gcd.reduce(steps[steps != 0]))
+    step = common_step(times)
     return step if step >= SECOND // 1000 else None

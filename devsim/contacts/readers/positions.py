@@ -13,6 +13,7 @@ from devsim.contacts.readers.cells import read_names, read_numbers
 from devsim.contacts.readers.files import Bundle
 from devsim.contacts.readers.intervals import spread
 from devsim.contacts.readers.job import Found, Job
+from devsim.contacts.readers.layout import Layout
 from devsim.contacts.readers.proximity import close_pairs
 from devsim.contacts.readers.roles import POSITIONS, Roles
 from devsim.contacts.readers.table import Cells, Table, read_table
@@ -29,6 +30,7 @@ MOST_FIXES = MOST_EVENTS // 2
 """The most that interpolation may add."""
 
 _CAB_FILE = re.compile(r"(?:.*/)?new_(.+)\.txt(?:\.\w+)?", re.I)
+_CAB_LAYOUT = Layout(" ", width=4, header=None, above=[], comment_marks=("#",))
 
 
 class Fixes(NamedTuple):
@@ -69,7 +71,7 @@ def _cabs(job: Job) -> tuple[list[str], Fixes]:
         cab, file = files[k][0], bundle.read(files[k][1])
         if not file.data.strip():
             continue
-        table = read_table(file, POSITIONS.shape(None), job.ledger)
+        table = read_table(file, _CAB_LAYOUT, job.ledger)
         if cab not in ids[-1:]:
             ids.append(cab)
         device = np.full(len(table.lines), len(ids) - 1, np.int32)

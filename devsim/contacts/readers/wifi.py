@@ -31,7 +31,7 @@ class Sessions(NamedTuple):
     end: Times
 
     def where(self, which: Array) -> "Sessions":
-        return Sessions(*(column[which] for column in self))
+        return Sessions._make(column[which] for column in self)
 
 
 def read_wifi(job: Job) -> Found:
