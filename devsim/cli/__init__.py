@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import devsim
-from devsim.cli import check, examples, run, trace
+from devsim.cli import check, examples, mixing, run, trace
 from devsim.cli.console import Notes
 from devsim.core.errors import DevsimError, InputError
 
@@ -21,6 +21,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.command()(check.check)
 app.command()(run.report)
+app.command()(mixing.mixing)
 app.command()(examples.examples)
 app.add_typer(trace.app, name="trace")
 

@@ -49,9 +49,10 @@ def floor(results: "Results", metric: str) -> float:
     if metric == "ipr_excess":
         sketched = (table.loc[table["metric"] == "ipr_error", "value"] > 0).any()
         return 1e-14 if sketched else 1e-28
-    return 1e-13 * float(
-        table.loc[table["metric"] == metric, "value"].groupby(table["variant"]).first().max()
-    )
+    if metric == "variance":
+        at_start = table.loc[(table["metric"] == "variance_within") & (table["time"] == 0), "value"]
+        return 1e-13 * float(at_start.min()) if len(at_start) else 0.0
+    return 0.0
 
 
 def panels(
@@ -88,28 +89,32 @@ def draw(figure: "Figure", results: "Results", metric: str, against: str = "time
     look = _look(results, metric)
     table = _points(results, metric, against)
     if look.logarithmic:
-        table = _for_log_axis(table, floor(results, metric))
+        table = for_log_axis(table, floor(results, metric))
     x_label, x_unit = _x_axis(table, against)
-    by_variant = dict(list(table.groupby("variant")))
+    table = table.assign(x=table["x"] / x_unit)
+    table[["mean", "low", "high"]] *= look.scale
+    log_x, by_variant = _spans_decades(table), dict(list(table.groupby("variant")))
     for axes, members in panels(figure, results.layout):
         for index, variant in enumerate(members.values()):
-            if (rows := by_variant.get(variant)) is not None:
-                _draw_curve(
-                    axes, rows["x"] / x_unit, rows[["mean", "low", "high"]] * look.scale, index
-                )
-    first = figure.axes[0]
+            if (rows := by_variant.get(variant)) is None:
+                continue
+            if against != "time" and not rows["x"].any():
+                # What sends nothing has no curve against bytes, only a level that it ends at.
+                axes.axhline(rows["mean"].iloc[-1], linewidth=0.8, **style.line(index))
+            else:
+                _draw_curve(axes, rows[rows["x"] > 0] if log_x else rows, index)
     if table["mean"].notna().any():
-        first.set_yscale("log" if look.logarithmic else "linear")
-        if _spans_decades(table):
-            first.set_xscale("log", nonpositive="mask")
-        _fit_to_means(first, table["mean"] * look.scale, look.logarithmic)
+        first = figure.axes[0]
+        first.set(xscale="log" if log_x else "linear")
+        first.set(yscale="log" if look.logarithmic else "linear")
+        _fit_to_means(first, table["mean"], look.logarithmic)
     label_axes(figure, x_label, look.label)
 
 
-def _draw_curve(axes: "Axes", x: pd.Series, y: pd.DataFrame, index: int) -> None:
-    line = style.line(index)
-    axes.plot(x, y["mean"], marker="o" if x.nunique() <= 5 else "", **line)
-    axes.fill_between(x, y["low"], y["high"], color=line["color"], alpha=0.16, linewidth=0)
+def _draw_curve(axes: "Axes", rows: pd.DataFrame, index: int) -> None:
+    line, x = style.line(index), rows["x"]
+    axes.plot(x, rows["mean"], marker="o" if len(x) <= 5 else "", **line)
+    axes.fill_between(x, rows["low"], rows["high"], color=line["color"], alpha=0.16, linewidth=0)
 
 
 def _look(results: "Results", metric: str) -> Look:
@@ -131,10 +136,10 @@ def _points(results: "Results", metric: str, against: str) -> pd.DataFrame:
     return table.merge(other.rename(columns={"mean": "x"}), on=["variant", "time"])
 
 
-def _for_log_axis(table: pd.DataFrame, lowest: float) -> pd.DataFrame:
+def for_log_axis(table: pd.DataFrame, lowest: float) -> pd.DataFrame:
     """Blank what is below the floor, and carry the band over to the log scale, to first order."""
     mean = table["mean"].where(table["mean"] > lowest)
-    factor = np.exp((table["high"] - mean) / mean)
+    factor = np.exp(((table["high"] - mean) / mean).clip(upper=100))
     return table.assign(mean=mean, low=mean / factor, high=mean * factor)
 
 

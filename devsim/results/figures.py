@@ -43,6 +43,8 @@ def _curves(results: Results, metric: str, against: str) -> Drawing:
     if results.metrics["replicate"].nunique() > 1:
         level = f"{100 * results.report.confidence:g}%"
         caption += f" Lines are means over replicates, with {level} confidence bands."
+    if against == "bytes":
+        caption += " A level line is the final value of a variant that sends nothing."
     name = metric if against == "time" else f"{metric}_by_{against}"
     return Drawing(name, caption + _left_out(results), figure)
 

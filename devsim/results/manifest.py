@@ -18,6 +18,7 @@ class Outcome(_Record):
     seconds: float = 0.0
     devsim: str = ""
     """The version that computed it."""
+    processor: str = ""
 
 
 class Run(_Record):

@@ -46,6 +46,10 @@ class Entrant(NamedTuple):
         return ""
 
     @property
+    def has_a_place(self) -> bool:
+        return bool(self._reached) and not self.diverged
+
+    @property
     def _reached(self) -> list[float]:
         return [score for score in self.scores.values() if score != NEVER]
 
@@ -102,7 +106,7 @@ def rankings(results: "Results") -> dict[str, Ranking]:
             pairs += [(group, *pair) for pair in contest.pairs()]
         found[criterion.name] = Ranking(
             criterion,
-            pd.DataFrame(rows, columns=[*_TABLE, *_COMPARISON]),
+            pd.DataFrame(rows, columns=[*_TABLE, *_COMPARISON]).astype({"rank": "Int64"}),
             pd.DataFrame(pairs, columns=["group", "first", "second", *_COMPARISON]),
         )
     return found
@@ -131,7 +135,11 @@ class _Contest:
                 comparison = (*[np.nan] * 4, entrant.shortfall or "reference")
             else:
                 comparison = self._compared(entrant, reference)
-            rank = ranks.setdefault(entrant.merit(self._higher), position)
+            rank = (
+                ranks.setdefault(entrant.merit(self._higher), position)
+                if entrant.has_a_place
+                else None
+            )
             own = (rank, entrant.label, entrant.variant, len(entrant.scores))
             yield (*own, mean, mean - half, mean + half, reference.label, *comparison)
 

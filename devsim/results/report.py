@@ -51,7 +51,8 @@ def write_report(results: Results, folder: Path) -> Summary:
         table.save(folder / "tables")
     if ranked:
         pairs = pd.concat(
-            r.pairs.assign(criterion=name, unit=r.criterion.unit) for name, r in rankings.items()
+            [r.pairs.assign(criterion=name, unit=r.criterion.unit) for name, r in rankings.items()],
+            ignore_index=True,
         )
         tables.write_csv(pairs, folder / "tables" / "pairs.csv")
     environment = jinja2.Environment(

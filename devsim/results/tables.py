@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -22,9 +21,17 @@ NOTHING = "\N{EN DASH}"
 
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}",
-    "[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$", NOTHING: "--",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    NOTHING: "--",
 }
 
 
@@ -71,7 +78,8 @@ def write_csv(data: pd.DataFrame, path: Path) -> None:
 
     path.parent.mkdir(exist_ok=True)
     with replacing(path) as partial:
-        data.map(inert).rename(columns=inert).to_csv(partial, index=False)
+        texts = {name: data[name].map(inert) for name in data.select_dtypes(exclude="number")}
+        data.assign(**texts).to_csv(partial, index=False)
 
 
 def ranking_table(ranking: Ranking, ranked: str) -> Table:
@@ -86,7 +94,16 @@ def ranking_table(ranking: Ranking, ranked: str) -> Table:
         if not math.isnan(row.difference_low):
             gap += f" [{row.difference_low:+.{places}f}, {row.difference_high:+.{places}f}]"
         p = NOTHING if math.isnan(row.p) else "<0.001" if row.p < 0.001 else f"{row.p:.3f}"
-        return [row.group, str(row.rank), row.label, str(row.replicates), mean, gap, p, row.verdict]
+        return [
+            row.group,
+            _rank(row.rank),
+            row.label,
+            str(row.replicates),
+            mean,
+            gap,
+            p,
+            row.verdict,
+        ]
 
     gap_unit = criterion.unit_of_differences or criterion.unit
     header = ["group", "rank", ranked, "runs", f"mean ({criterion.unit})"]
@@ -102,7 +119,7 @@ def ranks_by_group(ranking: Ranking, ranked: str) -> Table:
     table = ranking.table
     wide = table.pivot(index="label", columns="group", values="rank")
     wide = wide.loc[table["label"].unique(), table["group"].unique()]
-    rows = [[label, *map(str, ranks)] for label, *ranks in wide.itertuples()]
+    rows = [[label, *map(_rank, ranks)] for label, *ranks in wide.itertuples()]
     title = f"{ranking.criterion.title}: rank in each group"
     data = table[["group", "label", "rank"]]
     return Table(f"{ranking.criterion.name}_ranks", title, [ranked, *wide.columns], rows, data)
@@ -117,7 +134,8 @@ def final_values(results: "Results") -> Table:
     data = data.assign(low=data["mean"] - half, high=data["mean"] + half)
     cells = {(r.variant, r.metric): _rounded(r.mean, r.high - r.mean) for r in data.itertuples()}
     measured = list(data["metric"].unique())
-    shown = list(dict.fromkeys([*worth_drawing(measured), *_among(measured)]))
+    counts = [count for count in ("contacts", "train_steps") if count in measured]
+    shown = list(dict.fromkeys([*worth_drawing(measured), *counts]))
     rows = [
         [variant, *(cells.get((variant, metric), NOTHING) for metric in shown)]
         for variant in data["variant"].unique()
@@ -125,8 +143,8 @@ def final_values(results: "Results") -> Table:
     return Table("final_values", "Last readings", ["variant", *shown], rows, data)
 
 
-def _among(measured: list[str]) -> Iterator[str]:
-    return (count for count in ("contacts", "train_steps") if count in measured)
+def _rank(rank: Any) -> str:
+    return NOTHING if pd.isna(rank) else str(rank)
 
 
 def _rounded(value: float, half: float) -> str:

@@ -17,7 +17,7 @@ def verdicts(ranking: Ranking) -> list[str]:
     sentences = []
     for group, rows in groups[:MOST_SENTENCES]:
         pairs = ranking.pairs[ranking.pairs["group"] == group]
-        sentences.append(f"{group}: " * bool(group) + " ".join(_of_group(rows, pairs)))
+        sentences.append(f"[{group}] " * bool(group) + " ".join(_of_group(rows, pairs)))
     return sentences + (list(_across_groups(ranking)) if len(groups) > 1 else [])
 
 
@@ -27,7 +27,7 @@ def _of_group(rows: pd.DataFrame, pairs: pd.DataFrame) -> Iterator[str]:
         leader = placed["label"].iloc[0]
         yield _of_leader(leader, pairs[pairs["first"] == leader].set_index("second")["verdict"])
     for shortfall, labels in unplaced.groupby("verdict", sort=False)["label"]:
-        yield f"{shortfall.capitalize()}: {_listed(labels)}."
+        yield f"{_listed(labels)}: {shortfall}."
 
 
 def _of_leader(leader: str, against: pd.Series) -> str:
@@ -46,14 +46,18 @@ def _of_leader(leader: str, against: pd.Series) -> str:
 
 
 def _across_groups(ranking: Ranking) -> Iterator[str]:
-    reversals = ranking.reversals()
     ranks = ranking.table.pivot(index="label", columns="group", values="rank")
-    if reversals:
+    ranks = ranks.dropna(axis="columns", how="all")
+    everywhere = ranks.dropna().rank(method="min")
+    if reversals := ranking.reversals():
         yield "The ranking changes between groups, beyond noise."
         for a, b, here, there in reversals[:MOST_SENTENCES]:
-            yield f"{a} beats {b} under {here}, and loses to it under {there}."
-    elif (ranks.nunique(axis="columns") == 1).all():
-        yield "The order is the same in every group."
+            yield f"{a} beats {b} under '{here}', and loses to it under '{there}'."
+    elif min(everywhere.shape) < 2:
+        return
+    elif (everywhere.nunique(axis="columns") == 1).all():
+        placed = "" if len(everywhere) == len(ranks) else " of those that have a rank"
+        yield f"The order{placed} is the same in every group."
     else:
         yield "The order differs between groups, but no pair is shown to reverse beyond noise."
 

@@ -1,6 +1,7 @@
 """Change a scenario by dotted keys: what `--set`, `compare` and `fork` have in common."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from devsim.core.settings import Settings
@@ -21,8 +22,16 @@ def applied(data: object, changes: Mapping[str, Any], root: type[Settings]) -> d
     """Return the unvalidated result of `changed`, for settings or for the mapping behind them."""
     result = _opened(data)
     parsed = [(keys.split(key), value) for key, value in changes.items()]
+    following = {
+        name for name, f in keys.fields(root).items() if f.default_factory_takes_validated_data
+    }
     # Outer keys and kinds go first, so that no change undoes another.
-    for key, value in sorted(parsed, key=lambda change: (len(change[0]), change[0][-1] != "kind")):
+    parsed.sort(key=lambda c: (c[0][0] in following, len(c[0]), c[0][-1] != "kind"))
+    for key, value in parsed:
+        if key[1:] and key[0] in following and key[0] not in result:
+            # This default follows from the other keys. Their mistakes are reported later.
+            with suppress(ScenarioError):
+                result[key[0]] = getattr(validated(root, result), key[0])
         if key[0] == "compare" and key[1:]:
             result["compare"] = _in_compare(result.get("compare"), key[1:], value, root)
         else:
@@ -84,8 +93,8 @@ def _opened(section: Any) -> dict[str, Any]:
 
 def _default(name: str, owners: list[type], kind: object) -> object:
     for field in keys.fields_named(name, owners, kind):
-        if not field.is_required():
-            return field.get_default(call_default_factory=True, validated_data={})
+        if not field.is_required() and not field.default_factory_takes_validated_data:
+            return field.get_default(call_default_factory=True)
     return None
 
 

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import charset_normalizer
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
 
 from devsim.core.errors import InputError
 
@@ -67,6 +69,7 @@ def parse(text: str, name: str) -> Document:
     try:
         _refuse_deep_nesting(text)
         yaml = YAML(typ="safe", pure=True)
+        yaml.Constructor = _Constructor
         root = yaml.compose(text)
         if root is None:
             return Document(name, None, lines)
@@ -74,9 +77,11 @@ def parse(text: str, name: str) -> Document:
         return Document(name, yaml.constructor.construct_document(root), lines)
     except MarkedYAMLError as error:
         raise InputError(f"{name}, {_explained(error)}") from None
-    except (YAMLError, ValueError) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"{name}: a value cannot be read: {cause}. Correct or quote it.") from None
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise InputError(
+            f"{name}, line {line}: This holds a control character. Remove it."
+        ) from None
 
 
 def dump(data: object) -> str:
@@ -93,6 +98,17 @@ def dump(data: object) -> str:
 class _RefusedError(MarkedYAMLError):
     def __init__(self, item: Any, message: str) -> None:
         super().__init__(problem=message, problem_mark=item.start_mark)
+
+
+class _Constructor(SafeConstructor):
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError):
+            kind = node.tag.rsplit(":", 1)[-1]
+            raise _RefusedError(
+                node, f"This is no valid {kind}. Correct it, or quote it."
+            ) from None
 
 
 def _refuse_deep_nesting(text: str) -> None:

@@ -35,6 +35,12 @@ def read_scenario(
             "Start from one that `devsim examples` lists."
         )
 
+    for key in written.data:
+        if "." in str(key):
+            raise InputError(
+                f"{written.place((key,))}: '{key}' is a dotted key, which only --set, compare and "
+                "quick take. Nest it, as in protocol: {kind: average}."
+            )
     data = dict(written.data)
     smaller = data.pop("quick", None) or {}
     if quick and not (smaller and isinstance(smaller, Mapping)):
@@ -51,7 +57,7 @@ def read_scenario(
         return written.place(("quick", key) if key else where)
 
     try:
-        data = _anchored(applied(data, smaller, Scenario), folder)
+        data = _anchored(applied(_anchored(data, folder), smaller, Scenario), folder)
         data = _anchored(applied(_released(data, overrides), overrides, Scenario), Path())
         scenario = _validated(data, folder)
         variants(scenario)

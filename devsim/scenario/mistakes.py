@@ -1,5 +1,6 @@
 """Turn pydantic's validation errors into a key, a cause and a remedy."""
 
+import re
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -11,6 +12,13 @@ from devsim.core.errors import InputError, suggest
 from devsim.core.settings import Settings
 
 MOST_SHOWN = 10
+
+_WANTED = {
+    **dict.fromkeys(["model_type", "dict_type"], "be a group of keys, such as {key: value}"),
+    **dict.fromkeys(["tuple_type", "list_type"], "be a list, such as [a, b]"),
+    "path_type": "be a path",
+    "string_type": "be text, in quotes if it looks like a number",
+}
 
 Where = tuple[str | int, ...]
 Valid = TypeVar("Valid", bound=Settings)
@@ -31,10 +39,7 @@ class ScenarioError(InputError):
     def of(
         cls, mistakes: Sequence[Mistake], place: Callable[[Where], str] = lambda _: ""
     ) -> "ScenarioError":
-        lines = [
-            ": ".join(filter(None, [place(where), dotted(where), message]))
-            for where, message, _ in mistakes[:MOST_SHOWN]
-        ]
+        lines = [_line(mistake, place(mistake.where)) for mistake in mistakes[:MOST_SHOWN]]
         if len(mistakes) > MOST_SHOWN:
             lines.append(f"There are {len(mistakes) - MOST_SHOWN} more mistakes.")
         error = cls("\n".join(lines))
@@ -42,8 +47,10 @@ class ScenarioError(InputError):
         return error
 
 
-def dotted(where: Where) -> str:
-    return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in where).removeprefix(".")
+def _line(mistake: Mistake, place: str) -> str:
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in mistake.where)
+    key = "".join(parts).removeprefix(".")
+    return ": ".join(filter(None, [place, key * (place != f"--set {key}"), mistake.message]))
 
 
 def validated(settings: type[Valid], data: Any, context: Any = None) -> Valid:
@@ -58,7 +65,8 @@ def _mistakes(error: ValidationError, data: Any) -> list[Mistake]:
     # A union fails once for each of its members. Together they make one mistake.
     by_key: dict[Where, list[ErrorDetails]] = {}
     for details in error.errors(include_url=False):
-        by_key.setdefault(_written_key(details["loc"], data), []).append(details)
+        if details["type"] != "default_factory_not_called":  # A mere result of another mistake.
+            by_key.setdefault(_written_key(details["loc"], data), []).append(details)
     return [
         Mistake(where, _message(failures), failures[0]["type"] == "missing")
         for where, failures in by_key.items()
@@ -100,14 +108,9 @@ def _message(failures: list[ErrorDetails]) -> str:
 
 
 def _wanted(failure: ErrorDetails) -> str:
-    if failure["type"] in {"model_type", "dict_type", "model_attributes_type"}:
-        return "be a group of keys, such as {key: value}"
-    if failure["type"] in {"tuple_type", "list_type"}:
-        return "be a list, such as [a, b]"
-    if failure["type"] == "path_type":
-        return "be a path"
     _, should, wanted = failure["msg"].partition(" should ")
-    return wanted.split(", unable")[0] if should else f"be different ({failure['msg']})"
+    pydantics = re.split(", unable|, got| after validation", wanted)[0]
+    return _WANTED.get(failure["type"], pydantics if should else f"change ({failure['msg']})")
 
 
 def _nearest(failure: ErrorDetails) -> str:

@@ -18,7 +18,8 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     Once written out, a default no longer follows what `compare` changes: one optimiser's rate
     would carry over to the next. Only a section where that would happen stays as it was given.
     """
-    full = scenario.model_dump(mode="json", by_alias=True)
+    dump = scenario.model_dump(mode="json", by_alias=True)
+    full = {key: dump[key] for key in [*Scenario.__annotations__, *dump]}  # Inherited keys go last.
     if not scenario.compare:
         return full
     wanted = _settings_of_variants(scenario)

@@ -47,7 +47,6 @@ def refuse_occupied(folder: Folder, runs: Set[str]) -> None:
     path = folder.path
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file. Give --out a new or empty folder.")
-    # A shard that starts with others may find the manifest being written, but nothing before it.
     if all(file.name.startswith(_CLUTTER) for file in path.glob("*")):
         return
     if not folder.manifest_file.exists():
@@ -109,10 +108,16 @@ def _is_held(file: Path) -> bool:
 
 
 def _describe(folder: Folder, manifest: Manifest) -> None:
-    """Write the new manifest, keeping what the old one knows of runs that are in both."""
-    old = folder.manifest().runs if folder.manifest_file.exists() else []
-    outcomes = {run.id: run.outcome for run in old}
-    runs = [run.ending(outcomes.get(run.id, Outcome())) for run in manifest.runs]
-    folder.write_manifest(manifest.model_copy(update={"runs": runs}))
+    """Write the new manifest, keeping what the old one knows of the runs already done."""
+    if folder.manifest_file.exists():
+        old = folder.manifest()
+        outcomes = {run.id: run.outcome for run in old.runs}
+        kept: dict[str, object] = {
+            "runs": [run.ending(outcomes.get(run.id, Outcome())) for run in manifest.runs]
+        }
+        if folder.stored().issuperset(run.id for run in manifest.runs):
+            kept |= {"started": old.started, "versions": old.versions, "hardware": old.hardware}
+        manifest = manifest.model_copy(update=kept)
+    folder.write_manifest(manifest)
     with replacing(folder.path / "scenario.yaml") as partial:
         partial.write_text(manifest.scenario, encoding="utf-8")

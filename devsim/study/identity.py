@@ -1,15 +1,15 @@
 """What makes two runs the same: their settings, their input files and their users' code."""
 
 import hashlib
-import inspect
 import json
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 
 import numpy as np
+import pandas as pd
 
 from devsim.core.places import checksum
 from devsim.scenario.schema import Scenario
@@ -17,6 +17,12 @@ from devsim.scenario.variants import STUDY_KEYS
 from devsim.study.plugins import users_components
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_WRAPPED = ("__wrapped__", "fget", "func", "args", "keywords")
+"""Where caches, static methods, properties and partial functions keep what they stand for."""
+
+Parts = Iterator[str | bytes]
+Seen = dict[int, object]
+"""By `id`. Holding each object keeps its id from being used again."""
 
 
 def identity(scenario: Scenario, inputs: Mapping[str, str]) -> str:
@@ -39,58 +45,60 @@ def code_digest(kind: type) -> str:
     plug-in keeps the runs of the rest. Compiled code is used because a notebook has no source file.
     """
     digest = hashlib.sha256()
-    for part in _class_parts(kind, {id(kind)}):
+    for part in _class_parts(kind, {id(kind): kind}):
         digest.update(part if isinstance(part, bytes) else part.encode())
     return digest.hexdigest()
 
 
-def _parts(value: object, seen: set[int]) -> Iterator[str | bytes]:
-    if isinstance(value, str | bytes | int | float | complex | Path | np.generic | None):
+def _parts(value: object, seen: Seen) -> Parts:
+    if isinstance(value, str | bytes | int | float | complex | Path | np.generic | range | None):
         yield repr(value)
-    elif isinstance(value, set | frozenset):
-        yield repr(sorted(item for item in value if isinstance(item, str)))
-        yield repr(sorted(item for item in value if isinstance(item, int | float)))
-    elif isinstance(value, np.ndarray):
-        yield value.tobytes() if value.dtype != object else repr(value.tolist())
-    elif "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
-        yield value.detach().cpu().double().numpy().tobytes()
     elif isinstance(value, CodeType):
-        yield from (value.co_code, repr(value.co_names))
-        for constant in value.co_consts:
-            yield from _parts(constant, seen)
-    elif isinstance(value, list | tuple | dict) and id(value) not in seen:
-        for item in value.items() if isinstance(value, dict) else value:
-            yield from _parts(item, seen | {id(value)})
+        yield from _parts((value.co_code, value.co_names, value.co_consts), seen)
+    elif isinstance(value, set | frozenset):
+        yield from _parts(sorted(value, key=repr), seen)
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _parts(item, seen)
     elif id(value) not in seen:
+        seen[id(value)] = value
+        yield from _data_parts(value, seen)
         yield from _definition_parts(value, seen)
 
 
-def _definition_parts(value: object, seen: set[int]) -> Iterator[str | bytes]:
-    if isinstance(value, property):
-        yield from _parts(value.fget, seen)
+def _data_parts(value: object, seen: Seen) -> Parts:
+    if isinstance(value, list | dict):
+        yield from _parts(tuple(value.items() if isinstance(value, dict) else value), seen)
+    elif isinstance(value, np.ndarray | pd.DataFrame | pd.Series):
+        array = np.asarray(value)
+        yield from _parts(array.tolist(), seen) if array.dtype == object else [array.tobytes()]
+    elif (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        yield value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes()
+    elif isinstance(value, SimpleNamespace) or _is_users(type(value).__module__):
+        yield from _parts((type(value), getattr(value, "__dict__", None)), seen)
+
+
+def _definition_parts(value: object, seen: Seen) -> Parts:
+    if isinstance(value, FunctionType):
+        yield from _function_parts(value, seen)
+    elif isinstance(value, type):
+        yield from _class_parts(value, seen) if _is_users(value.__module__) else [value.__name__]
     elif isinstance(value, ModuleType):
         if _is_users(value.__name__) and (file := getattr(value, "__file__", None)):
             yield checksum(Path(file))
-    elif isinstance(value, type):
-        seen.add(id(value))
-        yield from _class_parts(value, seen) if _is_users(value.__module__) else [value.__name__]
-    elif isinstance(value, FunctionType):
-        seen.add(id(value))
-        yield from _function_parts(value, seen)
-    elif (wrapped := inspect.getattr_static(value, "__wrapped__", None)) is not None:
-        yield from _parts(getattr(value, "__func__", wrapped), seen)
+    elif callable(value) or hasattr(type(value), "__get__"):
+        yield from _parts(tuple(getattr(value, name, None) for name in _WRAPPED), seen)
 
 
-def _class_parts(kind: type, seen: set[int]) -> Iterator[str | bytes]:
+def _class_parts(kind: type, seen: Seen) -> Parts:
     for name, member in sorted(vars(kind).items()):
         bookkeeping = name.startswith(("__", "_abc_")) or name == "model_config"
         if isinstance(member, FunctionType) or not bookkeeping:
             yield from _parts(member, seen)
-    for base in kind.__bases__:
-        yield from _parts(base, seen)
+    yield from _parts(kind.__bases__, seen)
 
 
-def _function_parts(function: FunctionType, seen: set[int]) -> Iterator[str | bytes]:
+def _function_parts(function: FunctionType, seen: Seen) -> Parts:
     # A library's decorator holds the user's function in its closure.
     yield from _parts([cell.cell_contents for cell in function.__closure__ or ()], seen)
     if _is_users(function.__globals__.get("__name__", "__main__")):

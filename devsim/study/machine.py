@@ -1,5 +1,6 @@
 """The cores and memory that this process may use, and a description of where it runs."""
 
+import functools
 import platform
 from importlib.metadata import version
 from pathlib import Path
@@ -46,13 +47,18 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}}
 
 
-def hardware() -> dict[str, Any]:
+@functools.cache
+def processor() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(models, platform.machine())
+
+
+def hardware() -> dict[str, Any]:
     return {
         "system": f"{platform.system()} {platform.release()}",
-        "processor": next(models, platform.machine()),
+        "processor": processor(),
         "cores": cores(),
         "memory": psutil.virtual_memory().total,
     }

@@ -1,10 +1,10 @@
 """A progress bar with the time left, on standard error."""
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from time import monotonic
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -31,12 +31,12 @@ def progress(description: str, shown: bool = True) -> Iterator[Callable[..., Non
         disable=not (shown and live),
     )
     task = bar.add_task(description, total=1.0, left="")
-    printed = time.monotonic()
+    printed = monotonic()
     first: tuple[float, float] | None = None
 
     def update(fraction: float, text: str = description) -> None:
         nonlocal printed, first
-        now = time.monotonic()
+        now = monotonic()
         # The pace is taken from the first sign of progress, since start-up says nothing about it.
         first = first or ((now, fraction) if fraction > 0 else None)
         left = _time_left(now - first[0], fraction - first[1], 1 - fraction) if first else ""

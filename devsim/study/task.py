@@ -72,7 +72,13 @@ def attempt(task: Callable[[], Task], threads: int, progress: Progress) -> Done:
 
     def outcome(status: Any, message: str) -> Outcome:
         seconds = round(time.perf_counter() - start, 3)
-        return Outcome(status=status, message=message, seconds=seconds, devsim=machine.VERSION)
+        return Outcome(
+            status=status,
+            message=message,
+            seconds=seconds,
+            devsim=machine.VERSION,
+            processor=machine.processor(),
+        )
 
     try:
         simulation = _started(work := task(), threads)
