@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from devsim.core.arrays import Array, Floats, Indices, Times, kernel
+from devsim.core.errors import InputError, suggest
 from devsim.core.settings import Component
 from devsim.core.streams import Streams, subkey
 
@@ -113,6 +114,24 @@ class Network(ABC):
     @abstractmethod
     def links(self) -> Links:
         """Return the links with their nominal rates or, for a recording, their measured ones."""
+
+    def index_of(self, name: str) -> int:
+        try:
+            return self.ids.index(name)
+        except ValueError:
+            raise InputError(f"No device has the id '{name}'. One is '{self.ids[0]}'.") from None
+
+    def attribute(self, name: str) -> Array:
+        """Return each device's value of an attribute."""
+        if name not in (known := self.attributes):
+            hint = suggest(name, known) if known else "Give the trace a metadata file."
+            raise InputError(f"The devices have no attribute '{name}'. {hint}")
+        return np.asarray(known[name], str)
+
+    def degrees(self) -> Times:
+        """Return each device's number of neighbours."""
+        links = self.links()
+        return np.bincount(np.concatenate([links.first, links.second]), minlength=self.size)
 
     def link_count(self) -> int:
         return len(self.links().first)

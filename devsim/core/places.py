@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import platformdirs
@@ -29,6 +31,15 @@ def checksum(path: Path) -> str:
         files = sorted(file for file in path.rglob("*") if file.is_file())
         listing = "".join(f"{f.relative_to(path).as_posix()} {checksum(f)}\n" for f in files)
         return hashlib.sha256(listing.encode()).hexdigest()
+    status = path.stat()
+    # A file system's clock is coarse, so a fresh file could change again under the same stamp.
+    is_fresh = time.time() - status.st_mtime < 3
+    stamp = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    return (_digest.__wrapped__ if is_fresh else _digest)(path.absolute(), stamp)
+
+
+@lru_cache(maxsize=4096)
+def _digest(path: Path, stamp: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

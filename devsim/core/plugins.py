@@ -31,7 +31,7 @@ def registrar(
             def call(self: Component, *arguments: Any) -> Any:
                 return function(*arguments, **{name: getattr(self, name) for name in keys})
 
-            calling = type(base)(base.__name__, (base,), {method: call, "__module__": __name__})
+            calling: Any = type(base.__name__, (base,), {method: call, "__module__": __name__})
             create_model(
                 getattr(function, "__name__", kind),
                 __base__=calling,

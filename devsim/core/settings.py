@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     GetCoreSchemaHandler,
@@ -43,6 +44,11 @@ LocalPath = Annotated[Path, AfterValidator(_from_scenario_folder)]
 """A path made absolute against `folder` in the validation context."""
 
 InputPath = Annotated[LocalPath, AfterValidator(_existing)]
+
+OneOrMore = BeforeValidator(
+    lambda given: [given] if isinstance(given, str | int | float) else given
+)
+"""Lets a list of one be written without its brackets."""
 
 Seed = Annotated[
     int | None, Field(description="Give every replicate the same draw, made with this seed.")

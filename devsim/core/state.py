@@ -19,6 +19,9 @@ class State:
         self.arrays: dict[str, Array] = {}
         self._inherited = dict(inherited or {})
 
+    def __contains__(self, name: str) -> bool:
+        return name in self.arrays or name in self._inherited
+
     def claim(self, name: str, make: Callable[[], Array]) -> Array:
         if name not in self.arrays:
             self.arrays[name] = self._inherited.pop(name) if name in self._inherited else make()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from simpy import Environment, Event
 
-from devsim.core.arrays import Times
+from devsim.core.arrays import Floats, Times
 from devsim.core.time import LONGEST
 from devsim.engine.plan import Plan
 from devsim.protocols.fleet import Fleet
@@ -54,10 +54,24 @@ class Device:
             return max(round(min(clock.wait(key, tick) * mean_interval, LONGEST + 1)), 1)
 
         tick, time = int(ticks[device]), int(next_tick[device])
-        if time < max(env.now, clock.start + 1):
-            next_tick[device] = time = max(fleet.now, clock.start) + wait(tick)
+        if not time:
+            next_tick[device] = time = clock.start + wait(0)
         while True:
             yield env.timeout(time - env.now)
             plan.ticks += time, device, tick
             ticks[device] = tick = tick + 1
             next_tick[device] = time = time + wait(tick)
+
+
+def set_clocks(fleet: Fleet, intervals: Floats) -> Times:
+    """Return the tick counts and next ticks, with waits under way stretched to new intervals."""
+    state, start = fleet.state, fleet.bank.task.settings.clock.start
+    clocks = state.zeros("clocks", (2, fleet.size))
+    old_intervals = state.claim("clocks/intervals", intervals.copy)
+    old_start = state.claim("clocks/start", lambda: np.array([int(start)]))
+    if old_start[0] != start or (old_intervals != intervals).any():
+        left = (clocks[1] - max(fleet.now, old_start[0])) * (intervals / old_intervals)
+        moved = max(fleet.now, start) + left.clip(1, LONGEST + 1).round().astype(np.int64)
+        clocks[1] = np.where(clocks[1] > 0, moved, 0)
+        old_intervals[:], old_start[0] = intervals, start
+    return clocks

@@ -1,18 +1,21 @@
 """The SimPy environment of one run, and the points at which it stops for the plan to run."""
 
 from collections.abc import Callable, Generator, Sequence
+from functools import cached_property
 
 import numpy as np
 from simpy import Environment, Event
 
+from devsim.core.arrays import Array
 from devsim.core.time import NEVER
 from devsim.engine.conditions import Conditions
-from devsim.engine.device import Device
+from devsim.engine.device import Device, set_clocks
 from devsim.engine.gate import Gate
-from devsim.engine.impulse import Impulse
+from devsim.engine.impulse import Blow, Impulse
 from devsim.engine.log import Log
 from devsim.engine.plan import Plan
 from devsim.engine.probe import Probe, Reading
+from devsim.learning.minibatches import Steps
 from devsim.protocols.fleet import Fleet
 
 PLANNED_CONTACTS = 500_000
@@ -33,6 +36,7 @@ class Engine:
         conditions: Conditions,
         probes: Sequence[Probe],
         impulse: Impulse | None,
+        away: Array,
         log: Log,
     ) -> None:
         self.fleet = fleet
@@ -40,7 +44,9 @@ class Engine:
         self._impulse = impulse
         self._probes = [(probe, probe.times(fleet.network.end)) for probe in probes]
         each = fleet.bank.task.settings.clock.steps if fleet.has_models else 1
-        gate = None if conditions.is_ideal else Gate(conditions, fleet, each)
+        gate = (
+            Gate(conditions, fleet, each, away) if Gate.is_needed(conditions, fleet, away) else None
+        )
         self._plan = Plan(fleet, gate, each)
         fleet.protocol.attach(fleet)
         for probe in probes:
@@ -54,6 +60,10 @@ class Engine:
             int(1 / max(contact_rate / PLANNED_CONTACTS, steps_rate / steps, 1 / NEVER)) + 1
         )
 
+    @cached_property
+    def devices(self) -> list[Device]:
+        return [Device(self.fleet, index) for index in range(self.fleet.size)]
+
     def _start_devices(self) -> float:
         """Start a process for each device that has data. Return their ticks per nanosecond."""
         fleet = self.fleet
@@ -62,9 +72,9 @@ class Engine:
         task = fleet.bank.task
         intervals = task.settings.clock.intervals(fleet.size, fleet.streams)
         learners = np.flatnonzero(task.holdings.size)
-        clocks = fleet.state.zeros("clocks", (2, fleet.size))
+        clocks = set_clocks(fleet, intervals)
         for index in learners.tolist():
-            life = Device(fleet, index).live(self._env, self._plan, clocks, float(intervals[index]))
+            life = self.devices[index].live(self._env, self._plan, clocks, float(intervals[index]))
             self._env.process(life)
         return float(np.sum(1 / intervals[learners]))
 
@@ -92,6 +102,13 @@ class Engine:
                     fleet.protocol.hold_round(fleet)
                 self._observe(stop)
             progress(stop)
+
+    def jolt(self, blow: Blow) -> None:
+        """Change a model now. To probes that follow the impulse, it is one more training step."""
+        device, change = blow.strike(self.fleet)
+        step = Steps(np.array([self.fleet.now]), np.array([device], np.int32), np.array([0]))
+        for watcher in self.fleet.bank.watchers:
+            watcher(step, change[None])
 
     def _next_appointment(self) -> int:
         now, interval = max(self.fleet.now, 0), self.fleet.protocol.round_interval

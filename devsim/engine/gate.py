@@ -57,6 +57,8 @@ class _Devices(NamedTuple):
     spell: Times
     """How often each has left or returned. An even number means online."""
     spell_end: Times
+    away: Array
+    """Whether an intervention keeps each offline."""
 
 
 class _Slice(NamedTuple):
@@ -74,7 +76,14 @@ class _Slice(NamedTuple):
 class Gate:
     """Stands between what could happen and the plan of what does."""
 
-    def __init__(self, conditions: Conditions, fleet: Fleet, steps_per_tick: int) -> None:
+    @staticmethod
+    def is_needed(conditions: Conditions, fleet: Fleet, away: Array) -> bool:
+        """Once there has been one, it stays: exchanges may be under way, and counts go on."""
+        return not conditions.is_ideal or bool(away.any()) or "gate/peer" in fleet.state
+
+    def __init__(
+        self, conditions: Conditions, fleet: Fleet, steps_per_tick: int, away: Array
+    ) -> None:
         self._fleet = fleet
         self._rules = _rules(conditions, fleet, steps_per_tick)
         self._contact_duration = contact_duration(conditions, fleet.network)
@@ -82,11 +91,16 @@ class Gate:
         state, size = fleet.state, fleet.size
         self._devices = _Devices(
             state.claim("gate/peer", lambda: np.full(size, -1)),
-            *(state.zeros(f"gate/{name}", size) for name in ("began", "finish", "parting")),
+            state.zeros("gate/began", size),
+            state.zeros("gate/finish", size),
+            state.zeros("gate/parting", size),
             state.zeros("gate/has_merged", size, np.bool_),
             state.zeros("gate/spent", size, np.float64),
             *self._spells(conditions),
+            away,
         )
+        peer, parting = self._devices.peer, self._devices.parting
+        parting[(peer >= 0) & (away | away[peer])] = fleet.now
         state.zeros("gate/cooling", (2, 0))
         self._record(np.zeros(len(COUNTS)))
 
@@ -137,7 +151,7 @@ class Gate:
                 fleet.tally(name)[0] += count
         if self._counts_energy:
             fleet.tally("energy")[0] = self._devices.spent.sum()
-        fleet.online[:] = self._devices.spell % 2 == 0
+        fleet.online[:] = (self._devices.spell % 2 == 0) & ~self._devices.away
 
 
 def contact_duration(conditions: Conditions, network: Network) -> int:
@@ -230,7 +244,8 @@ def _is_free(rules: _Rules, devices: _Devices, out: _Slice, device: int, now: in
     while devices.spell_end[device] <= now:
         devices.spell[device] += 1
         devices.spell_end[device] += _spell_length(rules, device, devices.spell[device])
-    return bool(devices.peer[device] < 0 and devices.spell[device] % 2 == 0)
+    is_online = devices.spell[device] % 2 == 0 and not devices.away[device]
+    return bool(is_online and devices.peer[device] < 0)
 
 
 @kernel

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from devsim.core.arrays import Floats, Times
 from devsim.core.errors import InputError
-from devsim.core.settings import Component
+from devsim.core.settings import Component, OneOrMore
 from devsim.core.time import Duration, Interval
 from devsim.protocols.fleet import Fleet
 
@@ -34,16 +34,12 @@ class Reading(NamedTuple):
         return cls(metric, float(np.mean(devices)), np.asarray(devices))
 
 
-def _listed(given: object) -> object:
-    return given if isinstance(given, list | tuple | np.ndarray) else [given]
-
-
 class Probe(Component, ABC):
     """A measurement. It reads before all events at time 0, after all events at other times."""
 
     every: Interval | None = None
     """Read at each multiple of this time."""
-    at: Annotated[tuple[Duration, ...], BeforeValidator(_listed)] = ()
+    at: Annotated[tuple[Duration, ...], OneOrMore] = ()
     """Read at these times. Every probe also reads at the start and at the end."""
     points: int | None = Field(None, ge=1, le=MOST_READINGS)
     """Read this many times, evenly spaced, or log-spaced if `log_from` is given."""

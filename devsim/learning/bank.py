@@ -26,8 +26,8 @@ class Score(NamedTuple):
     loss: float
 
 
-Watcher = Callable[[int, int, Floats], None]
-"""Told the time, the device and the change to its row, for each step that is kept."""
+Watcher = Callable[[Steps, Floats], None]
+"""Told of steps, at most one a device, and the change that each made to its row."""
 
 
 class Bank:
@@ -49,7 +49,6 @@ class Bank:
         self.weights = self.rows.weights
         self.accepted = state.zeros("bank/accepted", size)
         self.watchers: list[Watcher] = []
-        """Called from any thread, and in order of time only within one device."""
         self.executor: Executor = (DenseExecutor if layout.widths else ModuleExecutor)(
             task, self.rows
         )
@@ -63,11 +62,23 @@ class Bank:
 
     def train(self, steps: Steps, sampler: Sampler | None = None) -> Array:
         """Take steps that are sorted by device, then time. Return which left finite weights."""
+        if not self.watchers:
+            return self._train(steps, sampler or self.task.sampler)
+        finite, turns = np.empty(len(steps), np.bool_), steps.turns()
+        for turn in range(turns.max(initial=-1) + 1):
+            due = steps[turns == turn]
+            before = self.weights[due.device]
+            finite[turns == turn] = self._train(due, sampler or self.task.sampler)
+            for watcher in self.watchers:
+                watcher(due, self.weights[due.device] - before)
+        return finite
+
+    def _train(self, steps: Steps, sampler: Sampler) -> Array:
         finite = np.empty(len(steps), np.bool_)
-        take = self._train_and_review if self._judge or self.watchers else self.executor.train
+        take = self._train_if_better if self._judge else self.executor.train
 
         def train_share(share: slice) -> None:
-            finite[share] = take(steps[share], sampler or self.task.sampler)
+            finite[share] = take(steps[share], sampler)
 
         self._threads.run(train_share, self._shares(steps.device))
         return finite
@@ -82,27 +93,22 @@ class Bank:
             shares.append(slice(start, start := stop))
         return shares
 
-    def _train_and_review(self, steps: Steps, sampler: Sampler) -> Array:
-        finite = np.ones(len(steps), np.bool_)
+    def _train_if_better(self, steps: Steps, sampler: Sampler) -> Array:
         judge, accept = self._judge, self.task.settings.accept
+        assert judge and accept
         losses: dict[int, float] = {}
         for k, device in enumerate(steps.device.tolist()):
             before = [array[device].copy() for array in self.rows]
-            if judge and device not in losses:
+            if device not in losses:
                 losses[device] = judge(device).loss
-            (finite[k],) = self.executor.train(steps[k : k + 1], sampler)
-            if judge and accept:
-                loss = judge(device).loss
-                if not (finite[k] and loss <= losses[device] - accept.tolerance):
-                    for array, old in zip(self.rows, before, strict=True):
-                        array[device] = old
-                    finite[k] = True
-                    continue
+            (finite,) = self.executor.train(steps[k : k + 1], sampler)
+            if finite and (loss := judge(device).loss) <= losses[device] - accept.tolerance:
                 losses[device] = loss
                 self.accepted[device] += 1
-            for watcher in self.watchers:
-                watcher(int(steps.time[k]), device, self.weights[device] - before[0])
-        return finite
+            else:
+                for array, old in zip(self.rows, before, strict=True):
+                    array[device] = old
+        return np.ones(len(steps), np.bool_)
 
     def scorer(self, samples: Samples) -> Callable[[int], Score]:
         """Return a function from a device to its accuracy and mean cross-entropy on `samples`."""

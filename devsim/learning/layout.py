@@ -39,7 +39,7 @@ def dense_widths(module: nn.Module) -> list[int] | None:
     plain = (
         linear
         and [type(layer) for layer in module] == expected
-        and (module[0].start_dim, module[0].end_dim) == (1, -1)
+        and repr(module[0]) == repr(nn.Flatten())
         and [name.rpartition(".")[2] for name, p in module.named_parameters() if p.requires_grad]
         == ["weight", "bias"] * len(linear)
         and not list(module.buffers())

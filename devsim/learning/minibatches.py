@@ -24,6 +24,10 @@ class Steps:
     def __getitem__(self, which: slice | Array) -> "Steps":
         return Steps(self.time[which], self.device[which], self.number[which])
 
+    def turns(self) -> Times:
+        """Return how many steps of the same device precede each. They are sorted by device."""
+        return np.arange(len(self)) - self.device.searchsorted(self.device)
+
 
 class Sampler(NamedTuple):
     holdings: Holdings

@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from devsim.core.errors import InputError
-from devsim.core.settings import Component
+from devsim.core.settings import Component, OneOrMore
 
 if TYPE_CHECKING:
     from torch import nn
@@ -39,9 +39,7 @@ class Mlp(Model):
     """Fully connected layers with ReLU between them."""
 
     kind: Literal["mlp"] = "mlp"
-    hidden: Annotated[
-        tuple[Width, ...], BeforeValidator(lambda given: [given] if type(given) is int else given)
-    ] = (100,)
+    hidden: Annotated[tuple[Width, ...], OneOrMore] = (100,)
     """The width of each hidden layer."""
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
@@ -76,5 +74,5 @@ class Cnn(Model):
             *(nn.Linear(32 * (height // 4) * (width // 4), 128), nn.ReLU()),
             nn.Linear(128, classes),
         )
-        module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        module.to(memory_format=torch.channels_last)
         return module

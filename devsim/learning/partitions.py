@@ -129,13 +129,7 @@ class ByAttribute(Partition):
     """The labels held by each of its values. By default labels are dealt to the values in turn."""
 
     def owners(self, labels: Array, network: Network, random: Generator) -> Array:
-        if self.attribute not in network.attributes:
-            known = network.attributes
-            raise InputError(
-                f"The devices have no attribute '{self.attribute}'. "
-                + (suggest(self.attribute, known) if known else "Give the trace a metadata file.")
-            )
-        values = np.asarray(network.attributes[self.attribute], str)
+        values = network.attribute(self.attribute)
         held = self._held(np.unique(values).tolist(), np.unique(labels).tolist())
         owners = np.full(len(labels), -1)
         for label in np.unique(labels):

@@ -21,15 +21,15 @@ DENSEST = 0.55
 
 
 class Lists(NamedTuple):
-    """List `k` holds the bytes `value[start[k] : stop[k]]`, at the places in `index`."""
+    """List `k` holds the bytes `value[start[k] : stop[k]]`, with their places."""
 
     start: Times
     stop: Times
-    index: Array
+    place: Array
     value: Array
 
 
-_NONE = Lists(*np.empty((2, 0), np.int64), np.empty(0, np.uint16), np.empty(0, np.uint8))
+_NONE = Lists._make(np.empty(0, dtype) for dtype in (np.int64, np.int64, np.uint16, np.uint8))
 _KNOWN: WeakKeyDictionary[Samples, Lists] = WeakKeyDictionary()
 
 
@@ -70,7 +70,7 @@ def by_input(lists: Lists, batch: Times, inputs: int) -> Lists:
     for sample in range(len(batch)):
         # Unsigned indices spare Numba's check for negative ones.
         for k in range(np.uint64(lists.start[batch[sample]]), np.uint64(lists.stop[batch[sample]])):
-            place = lists.index[k]
+            place = lists.place[k]
             free = np.uint64(stop[place])
             index[free], value[free] = sample, lists.value[k]
             stop[place] += 1
@@ -82,7 +82,7 @@ def add_product(out: Floats, lists: Lists, which: Times, matrix: Floats) -> None
     """Add to each row `r` of `out` the product of list `which[r]` with `matrix`."""
     width, lanes = matrix.shape[1], VECTOR_BYTES // matrix.itemsize
     strips = -(-width // (MOST_VECTORS * lanes))
-    index, value = lists.index, lists.value
+    index, value = lists.place, lists.value
     for strip in range(strips):
         left, right = width * strip // strips, width * (strip + 1) // strips
         for row in range(len(which)):

@@ -71,7 +71,7 @@ class Cached(Protocol):
         caches.holders[outdated[outdated >= 0]] -= 1
         caches.latest[devices] = -1
         oldest, sizes = steps.time - int(self.max_age), bank.task.holdings.size
-        turn = np.arange(len(steps)) - steps.device.searchsorted(steps.device)
+        turn = steps.turns()
         # Once a device's whole cache is too old, the rest of its steps can go in one batch.
         absorbs = caches.entries[steps.device, 0, STAMP] >= np.maximum(oldest, 0)
         finite = np.empty(len(steps), np.bool_)

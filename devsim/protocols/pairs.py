@@ -7,6 +7,7 @@ import numpy as np
 from devsim.contacts.network import Block
 from devsim.core.arrays import Array, Indices, Times, kernel
 from devsim.core.streams import subkey
+from devsim.diffusion.groups import group_roots
 from devsim.protocols.fleet import Fleet
 
 WORK_PER_THREAD = 200_000
@@ -24,26 +25,6 @@ def spread(fleet: Fleet, contacts: Block, work: Callable[[Array], None]) -> None
     by_group = np.argsort(group, kind="stable")  # A group's rows then stay in cache.
     shares = [by_group[dealt[by_group] == k] for k in range(min(lists, len(sizes)))]
     return fleet.threads.run(work, shares)
-
-
-@kernel
-def _root(parent: Times, device: int) -> int:
-    while parent[device] != device:
-        parent[device] = parent[parent[device]]
-        device = parent[device]
-    return device
-
-
-@kernel
-def group_roots(first: Indices, second: Indices, parent: Times) -> Times:
-    """Return the lowest device of each contact's connected group. `parent` starts as arange."""
-    for k in range(len(first)):
-        one, other = _root(parent, int(first[k])), _root(parent, int(second[k]))
-        parent[max(one, other)] = min(one, other)
-    roots = np.empty(len(first), np.int64)
-    for k in range(len(first)):
-        roots[k] = _root(parent, int(first[k]))
-    return roots
 
 
 @kernel

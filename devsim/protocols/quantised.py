@@ -1,5 +1,6 @@
 """Quantised gossip: Carli, Fagnani, Frasca and Zampieri, Automatica 46 (2010)."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -23,7 +24,7 @@ class Quantised(PairProtocol):
     def exchange_bytes(self, fleet: Fleet) -> int:
         layout = fleet.bank.task.layout
         ranges = 2 * len(layout.tensors) * layout.dtype.itemsize
-        return 2 * (-(-layout.size * self.bits // 8) + ranges)
+        return 2 * (math.ceil(layout.size * self.bits / 8) + ranges)
 
     def exchange(self, fleet: Fleet, first: int, second: int, time: int) -> None:
         edges = fleet.bank.task.layout.edges

@@ -7,16 +7,21 @@ from pydantic import BeforeValidator, Field, model_validator
 
 import devsim.probes  # noqa: F401  Registers the built-in kinds.
 from devsim.contacts.network import Source
+from devsim.core.errors import InputError
 from devsim.core.settings import mistake
 from devsim.core.time import Interval
 from devsim.engine.conditions import Conditions
 from devsim.engine.impulse import Impulse
+from devsim.engine.interventions import Intervention
 from devsim.engine.probe import Probe
 from devsim.learning.settings import Learning
 from devsim.protocols.average import Average
 from devsim.protocols.protocol import Protocol
 from devsim.scenario.compare import Compare
+from devsim.scenario.phases import next_phase
 from devsim.scenario.report import ReportSettings
+
+MOST_INTERVENTIONS = 10_000
 
 
 def _named_by_kind(probes: Any) -> Any:
@@ -59,6 +64,8 @@ class Scenario(Conditions):
         default_factory=_usual_probes
     )
     """What is measured, by kind. By default `ipr` and `accuracy`, where they apply."""
+    interventions: tuple[Intervention, ...] = Field((), max_length=MOST_INTERVENTIONS)
+    """Changes made while the run is under way."""
     compare: Compare = Field(default_factory=dict)
     """Values of dotted keys. Every combination is a variant."""
     report: ReportSettings = ReportSettings()
@@ -90,6 +97,24 @@ class Scenario(Conditions):
             if problem := self._problem_with(probe):
                 raise mistake(("probes", name), f"The probe '{probe.kind}' {problem}")
         return self
+
+    @model_validator(mode="after")
+    def _check_interventions(self) -> Self:
+        phase = self.without_interventions() if self.interventions else self
+        for index, change in sorted(enumerate(self.interventions), key=lambda pair: pair[1].at):
+            try:
+                phase = next_phase(phase, change)
+            except InputError as error:
+                raise mistake(("interventions", index), str(error)) from None
+        return self
+
+    def without_interventions(self) -> Self:
+        """Return the settings that a run starts with. Its probes no longer follow defaults."""
+        return self.model_copy(update={"interventions": (), "probes": self.probes})
+
+    def schedule(self) -> list[Intervention]:
+        """Return the interventions in the order in which they take effect."""
+        return sorted(self.interventions, key=lambda change: change.at)
 
     def _problem_with(self, probe: Probe) -> str | None:
         if probe.needs_models and not self.learning:

@@ -10,6 +10,7 @@ from devsim.core.state import State
 from devsim.core.streams import Streams
 from devsim.core.threads import Threads
 from devsim.engine.engine import Engine
+from devsim.engine.interventions import Aftermath
 from devsim.engine.log import Log
 from devsim.protocols.fleet import Fleet
 from devsim.scenario.schema import Scenario
@@ -38,7 +39,7 @@ def own_threads(scenario: Scenario) -> AbstractContextManager[None]:
 
 def assemble(
     scenario: Scenario,
-    network: Network,
+    situation: Aftermath,
     task: Task | None,
     streams: Streams,
     state: State,
@@ -51,7 +52,8 @@ def assemble(
             from devsim.learning.bank import Bank
 
             bank = Bank(task, state, threads)
-        fleet = Fleet(network, scenario.protocol, bank, state, streams, threads)
-        engine = Engine(fleet, scenario, list(scenario.probes.values()), scenario.impulse, log)
+        fleet = Fleet(situation.network, scenario.protocol, bank, state, streams, threads)
+        probes = list(scenario.probes.values())
+        engine = Engine(fleet, scenario, probes, scenario.impulse, situation.away, log)
     state.drop_unclaimed()
     return engine

@@ -17,6 +17,7 @@ from devsim.core.streams import Streams
 from devsim.core.threads import Threads
 from devsim.core.time import Duration, readable
 from devsim.engine.gate import contact_duration
+from devsim.engine.interventions import aftermath
 from devsim.learning.minibatches import Steps
 from devsim.scenario.schema import Scenario
 from devsim.simulation.assembly import own_threads, task_of
@@ -59,6 +60,11 @@ def estimate(scenario: Scenario) -> Estimate:
     network = scenario.contacts.build(streams, scenario.duration)
     task = task_of(scenario, network, streams)
     check(scenario, network, task)
+    aftermath(
+        [change.model_copy(update={"shuffle": ()}) for change in scenario.schedule()],
+        network,
+        streams,
+    )
     contacts, steps = network.expected_contacts(), _steps(network, task)
     following = sum(probe.memory(network.size) for probe in scenario.probes.values())
     seconds = contacts * (CONTACT_SECONDS + SECONDS_PER_BYTE * following / network.size)
@@ -80,7 +86,7 @@ def estimate(scenario: Scenario) -> Estimate:
 
 
 def check(scenario: Scenario, network: Network, task: Task | None) -> None:
-    """Refuse a run that cannot work or cannot fit, before its arrays are made."""
+    """Refuse a run that cannot work, on any machine."""
     contact_duration(scenario, network)
     if scenario.impulse:
         scenario.impulse.target(network)
@@ -89,6 +95,9 @@ def check(scenario: Scenario, network: Network, task: Task | None) -> None:
             f"This run would take {steps:.2g} training steps, over the limit of {MOST_STEPS:.0e}. "
             "Check the units of `duration` and learning.clock.mean_interval."
         )
+
+
+def refuse_too_large(scenario: Scenario, network: Network, task: Task | None) -> None:
     needed, present = _memory(scenario, network, task), psutil.virtual_memory().total
     if needed > present:
         raise InputError(
@@ -156,6 +165,7 @@ def _notes(scenario: Scenario, network: Network, task: Task | None) -> list[str]
             f"Devices train less than once each: the run lasts {readable(network.end)}, and "
             f"learning.clock.mean_interval is {task.settings.clock.mean_interval}."
         )
-    if scenario.impulse and scenario.impulse.at > network.end:
-        notes.append("The impulse falls after the end of the run.")
+    for change in filter(None, [scenario.impulse, *scenario.interventions]):
+        if change.at > network.end:
+            notes.append(f"The change at {change.at} falls after the end of the run.")
     return notes

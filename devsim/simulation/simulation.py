@@ -1,7 +1,7 @@
 """One run of one scenario."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -13,19 +13,19 @@ from devsim.core.errors import DevsimError, InputError
 from devsim.core.state import State
 from devsim.core.streams import Streams
 from devsim.core.threads import Threads
-from devsim.core.time import Duration, readable
+from devsim.core.time import NEVER, Duration, readable
 from devsim.engine.device import Device
+from devsim.engine.interventions import Intervention, aftermath
 from devsim.engine.log import Log
 from devsim.results.results import Results
 from devsim.scenario.changes import changed
 from devsim.scenario.mistakes import validated
+from devsim.scenario.phases import next_phase
 from devsim.scenario.schema import Scenario
 from devsim.simulation import checkpoint
 from devsim.simulation.assembly import assemble, own_threads, task_of
-from devsim.simulation.estimates import check
+from devsim.simulation.estimates import check, refuse_too_large
 from devsim.simulation.tables import tidy
-
-FIXED_ONCE_STARTED = ("dataset", "model", "init", "dtype")
 
 
 class Simulation:
@@ -34,30 +34,40 @@ class Simulation:
     Its numbers are the same, bit for bit, on any number of threads and in any slices.
     """
 
+    scenario: Scenario
+    """What it started from, with every intervention since. Running this repeats it."""
+
+    settings: Scenario
+    """The scenario that is now in force."""
+
     def __init__(self, scenario: Scenario, replicate: int = 0, *, threads: int | None = None):
-        self._build(scenario, replicate, threads or cpu_count(), {})
+        self._build(scenario, replicate, threads or cpu_count(), {}, 0)
 
     def _build(
-        self, scenario: Scenario, replicate: int, threads: int, arrays: Mapping[str, Array]
+        self,
+        scenario: Scenario,
+        replicate: int,
+        threads: int,
+        arrays: Mapping[str, Array],
+        applied: int,
     ) -> Self:
-        self.scenario = scenario
-        self.replicate = replicate
-        streams = Streams(scenario.seed, replicate)
-        self.network = scenario.contacts.build(streams, scenario.duration)
-        task = task_of(scenario, self.network, streams)
-        check(scenario, self.network, task)
-        self._log = Log(arrays)
-        state = State(arrays)
-        self._engine = assemble(
-            scenario, self.network, task, streams, state, self._log, Threads(threads)
-        )
-        self._fleet = self._engine.fleet
-        self._is_whole = True
+        """Assemble the run from its arrays, with the first `applied` interventions in force."""
+        done, streams = scenario.schedule()[:applied], Streams(scenario.seed, replicate)
+        settings = reduce(next_phase, done, scenario.without_interventions())
+        network = settings.contacts.build(streams, settings.duration)
+        task = task_of(settings, network, streams)
+        check(settings, network, task)
+        refuse_too_large(settings, network, task)
+        situation, log = aftermath(done, network, streams), Log(arrays)
+        engine = assemble(settings, situation, task, streams, State(arrays), log, Threads(threads))
+        self.scenario, self.settings, self.replicate = scenario, settings, replicate
+        self.network, self._applied = situation.network, applied
+        self._engine, self._fleet, self._log, self._is_whole = engine, engine.fleet, log, True
         return self
 
     def __repr__(self) -> str:
         return (
-            f"<Simulation of {self.network.size:,} devices under '{self.scenario.protocol.kind}', "
+            f"<Simulation of {self.network.size:,} devices under '{self.settings.protocol.kind}', "
             f"at {readable(self.now)} of {readable(self.end)}>"
         )
 
@@ -70,10 +80,15 @@ class Simulation:
     def end(self) -> Duration:
         return Duration(self.network.end)
 
-    @cached_property
+    @property
+    def online(self) -> Array:
+        """Whether each device is online."""
+        return self._fleet.online.copy()
+
+    @property
     def devices(self) -> Sequence[Device]:
         """In the order of their ids."""
-        return [Device(self._fleet, index) for index in range(self.network.size)]
+        return self._engine.devices
 
     @property
     def results(self) -> Results:
@@ -86,47 +101,63 @@ class Simulation:
 
         `progress` is told the share of the whole run that is done.
         """
-        stop = self.end if until is None else min(Duration.parse(until), self.end)
+        stop = NEVER if until is None else Duration.parse(until)
         if stop < self.now:
             raise InputError(f"The simulation is at {readable(self.now)}, already past {stop}.")
         self._check_whole()
+        for change in self.scenario.schedule()[self._applied :]:
+            if change.at > min(stop, self.end):
+                break
+            self._advance(change.at, progress)
+            self._apply(self.scenario, change)
+        self._advance(min(stop, self.end), progress)
+        return self
+
+    def _advance(self, stop: int, progress: Callable[[float], None] | None) -> None:
         self._is_whole = False
         report = progress or (lambda _: None)
-        with own_threads(self.scenario):
+        with own_threads(self.settings):
             if self._fleet.now < 0:
                 self._engine.begin()
             self._engine.advance(stop, lambda time: report(max(time, 0) / max(self.end, 1)))
         self._is_whole = True
+
+    def intervene(self, **actions: Any) -> Self:
+        """Make a change now, with the keys of an intervention: `offline={"share": 0.2}`, say."""
+        self.run(self.now)
+        change = validated(Intervention, {**actions, "at": self.now})
+        schedule = self.scenario.schedule()
+        schedule.insert(self._applied, change)
+        self._apply(changed(self.scenario, {"interventions": schedule}), change)
         return self
 
-    def fork(self, changes: Mapping[str, Any] | None = None) -> "Simulation":
-        """Return a copy that goes on from here with some dotted keys of the scenario changed.
+    def _apply(self, scenario: Scenario, change: Intervention) -> None:
+        threads = self._fleet.threads.count
+        self._build(scenario, self.replicate, threads, self._arrays(), self._applied + 1)
+        if change.impulse:
+            self._engine.jolt(change.impulse)
 
-        It shares the past, and all the randomness that the changes leave alone.
+    def fork(self, changes: Mapping[str, Any] | None = None, *, at: object = None) -> "Simulation":
+        """Return a copy that goes on from here, or from the time `at`, with dotted keys changed.
+
+        It shares the past, the interventions still to come, and all untouched randomness. An
+        earlier time is reached by running again from the start.
         """
-        self._check_whole()
-        scenario, threads = changed(self.scenario, changes or {}), self._fleet.threads.count
-        if self._fleet.now < 0:
-            return Simulation(scenario, self.replicate, threads=threads)
-        self._check_can_become(scenario)
-        arrays = {name: array.copy() for name, array in self._arrays().items()}
-        return object.__new__(Simulation)._build(scenario, self.replicate, threads, arrays)
-
-    def _check_can_become(self, scenario: Scenario) -> None:
-        was, now = self.scenario.learning, scenario.learning
-        fixed = [
-            f"learning.{key}"
-            for key in FIXED_ONCE_STARTED
-            if getattr(was, key, None) != getattr(now, key, None)
-        ] + ["seed"] * (scenario.seed != self.scenario.seed)
-        if fixed:
-            raise InputError(f"{fixed[0]} cannot change once a simulation has started.")
-        if (scenario.duration or self.now) < self.now:
-            raise InputError(f"The duration cannot end before now, {readable(self.now)}.")
-        if scenario.contacts != self.scenario.contacts:
-            network = scenario.contacts.build(self._fleet.streams, scenario.duration)
-            if list(network.ids) != list(self.network.ids):
-                raise InputError("The new contacts must be among the same devices.")
+        threads = self._fleet.threads.count
+        if at is None and self._fleet.now < 0:
+            return Simulation(
+                changed(self.scenario, changes or {}), self.replicate, threads=threads
+            )
+        if at is not None and Duration.parse(at) < self.now:
+            fork = Simulation(self.scenario, self.replicate, threads=threads)
+        else:
+            self._check_whole()
+            arrays = {name: array.copy() for name, array in self._arrays().items()}
+            fork = object.__new__(Simulation)
+            fork._build(self.scenario, self.replicate, threads, arrays, self._applied)
+        if at is not None:
+            fork.run(at)
+        return fork.intervene(set=changes) if changes else fork
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the whole state to one file. The input files are not included."""
@@ -134,6 +165,7 @@ class Simulation:
         facts = {
             "scenario": self.scenario.model_dump(mode="json", exclude={"compare", "report"}),
             "replicate": self.replicate,
+            "applied": self._applied,
             "inputs": self.scenario.inputs(),
         }
         checkpoint.write(Path(path), facts, self._arrays())
@@ -147,7 +179,7 @@ class Simulation:
             if facts["inputs"].get(name) != digest:
                 raise InputError(f"{name} has changed since {path} was saved. Run it again.")
         return object.__new__(cls)._build(
-            scenario, facts["replicate"], threads or cpu_count(), arrays
+            scenario, facts["replicate"], threads or cpu_count(), arrays, facts["applied"]
         )
 
     def _arrays(self) -> dict[str, Array]:

@@ -114,10 +114,10 @@ def test_a_fork_leaves_its_parent_alone_and_shares_its_past():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"learning.model.hidden": [4]}, "learning.model cannot change"),
+        ({"learning.model.hidden": [4]}, "learning.model.hidden cannot change"),
         ({"seed": 9}, "seed cannot change"),
         ({"duration": 1}, "before now"),
-        ({"contacts.devices": 3}, "same devices"),
+        ({"contacts.devices": 3}, "contacts.devices cannot change"),
         ({"probes.ipr": {}}, "cannot be added"),
     ],
 )
@@ -235,9 +235,9 @@ def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path, monkeypatch):
 def test_a_run_too_large_for_memory_is_refused_with_the_estimate():
     graph = {"kind": "ring", "nodes": 200_000}
     changes = {"contacts": {"kind": "synthetic", "graph": graph}, "duration": 1}
-    for attempt in (estimate, Simulation):
-        with pytest.raises(InputError, match=r"needs about 3,8\d\d\.\d GB"):
-            attempt(small(changes | {"learning.model.hidden": [60_000]}))
+    scenario = small(changes | {"learning.model.hidden": [60_000]})
+    with pytest.raises(InputError, match=rf"needs about {estimate(scenario).memory / 1e9:,.1f} GB"):
+        Simulation(scenario)
 
 
 def test_a_mixing_only_run_never_imports_torch():

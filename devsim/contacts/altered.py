@@ -1,0 +1,56 @@
+"""Networks changed part-way through a run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from devsim.contacts.network import Block, Links, Network
+from devsim.contacts.shuffles import shuffled
+from devsim.contacts.trace import Trace
+from devsim.core.arrays import Array, Indices
+from devsim.core.streams import Streams
+
+Severs = Callable[[Indices, Indices], Array]
+"""Whether each pair is kept from meeting."""
+
+
+class Severed(Network):
+    """A network in which some pairs no longer meet."""
+
+    def __init__(self, whole: Network, cuts: Sequence[Severs]) -> None:
+        self.ids, self.end = whole.ids, whole.end
+        self.attributes, self.resolution = whole.attributes, whole.resolution
+        self._whole, self._cuts = whole, cuts
+
+    def blocks(self, start: int = 0) -> Iterator[Block]:
+        for block in self._whole.blocks(start):
+            for severs in self._cuts:
+                block = block[~severs(block.first, block.second)]
+            yield block
+
+    def links(self) -> Links:
+        links = self._whole.links()
+        for severs in self._cuts:
+            kept = ~severs(links.first, links.second)
+            links = Links._make(column[kept] for column in links)
+        return links
+
+    def expected_contacts(self) -> float:
+        return self._whole.expected_contacts()
+
+
+def shuffled_after(network: Network, time: int, names: Sequence[str], streams: Streams) -> Trace:
+    """Return the network with the contacts later than `time` drawn from null models."""
+    trace, start = Trace.of(network), time + 1
+    past, rest = Block.join(list(trace.blocks())).split(time)
+    rest = shuffled(
+        replace(trace, contacts=_shifted(rest, -start), end=trace.end - start), names, streams
+    ).contacts
+    if rest.until is None:
+        past = replace(past, until=None)
+    return replace(trace, contacts=Block.join([past, _shifted(rest, start)]), ties=streams)
+
+
+def _shifted(block: Block, by: int) -> Block:
+    return replace(
+        block, time=block.time + by, until=None if block.until is None else block.until + by
+    )

@@ -1,0 +1,83 @@
+"""Ways to name a set of devices."""
+
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import ConfigDict, Field, PositiveInt, model_validator
+
+from devsim.contacts.altered import Severs
+from devsim.contacts.network import Network
+from devsim.core.arrays import Array
+from devsim.core.errors import InputError, suggest
+from devsim.core.settings import OneOrMore, Settings
+from devsim.core.streams import Streams
+
+
+class Selector(Settings):
+    """The devices that pass all of these keys, in this order. `all` selects every device."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    ids: Annotated[tuple[str, ...], OneOrMore] | None = None
+    """Devices by id."""
+    attribute: dict[str, Annotated[tuple[str, ...], OneOrMore]] = Field(default_factory=dict)
+    """Devices by the values of their attributes, such as {class: [PC, MP]}."""
+    share: float | None = Field(None, ge=0, le=1)
+    """This share of them, drawn at random. A larger share includes a smaller one."""
+    highest_degree: PositiveInt | None = None
+    """This many of them, with the most neighbours over the whole window."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthands(cls, given: Any) -> Any:
+        if isinstance(given, list | tuple):
+            return {"ids": given}
+        if isinstance(given, str) and given.lower() != "all":
+            raise InputError("Write all, a list of ids, or keys such as {highest_degree: 10}.")
+        return {} if isinstance(given, str) else given
+
+    def mask(self, network: Network, streams: Streams) -> Array:
+        chosen = np.full(network.size, self.ids is None)
+        chosen[[network.index_of(name) for name in self.ids or ()]] = True
+        for name, wanted in self.attribute.items():
+            values = network.attribute(name)
+            for value in set(wanted) - set(values):
+                raise InputError(f"No device has {name} '{value}'. {suggest(value, set(values))}")
+            chosen &= np.isin(values, wanted)
+        if self.share is not None:
+            luck = streams.generator("selection").random(network.size)
+            chosen = _top(chosen, luck, round(self.share * chosen.sum()))
+        if self.highest_degree:
+            chosen = _top(chosen, network.degrees(), self.highest_degree)
+        return chosen
+
+
+def _top(among: Array, scores: Array, count: int) -> Array:
+    candidates = np.flatnonzero(among)
+    best = candidates[np.argsort(-scores[candidates], kind="stable")[:count]]
+    return np.isin(np.arange(len(among)), best)
+
+
+class Cut(Settings):
+    """Contacts that no longer happen."""
+
+    one: Selector | None = None
+    """Contacts between these devices and those of `other`."""
+    other: Selector | None = None
+    """By default, all the devices that are not in `one`."""
+    across: str | None = None
+    """Instead: contacts between devices that differ in this attribute."""
+
+    @model_validator(mode="after")
+    def _one_way_only(self) -> Self:
+        if (self.one is None) == (self.across is None) or (self.other and not self.one):
+            raise InputError("A cut takes either `one` (with `other` if you like), or `across`.")
+        return self
+
+    def severs(self, network: Network, streams: Streams) -> Severs:
+        if self.one is None:
+            group = np.unique(network.attribute(self.across or ""), return_inverse=True)[1]
+            return lambda first, second: group[first] != group[second]
+        one = self.one.mask(network, streams)
+        other = ~one if self.other is None else self.other.mask(network, streams)
+        return lambda first, second: (one[first] & other[second]) | (one[second] & other[first])
