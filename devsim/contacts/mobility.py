@@ -23,7 +23,10 @@ from devsim.core.time import SECOND, Duration, Interval
 SAMPLED_DEVICES = 20_000
 """How many stationary positions estimate the chance that a pair is in range."""
 
-OneOrTwo = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else (given,) * 2)
+OneOrTwo = BeforeValidator(
+    lambda given: given if isinstance(given, list | tuple) else (given, given),
+    json_schema_input_type=float | str | tuple[float | str, float | str],
+)
 Metres = Annotated[float, Field(ge=1e-3, le=1e8)]
 Speed = Annotated[float, Field(ge=1e-3, le=1e4)]
 

@@ -70,7 +70,8 @@ class Synthetic(Generated):
             random = streams.generator(f"shuffle/{name}", step)
             first, second = LINK_SHUFFLES[name](len(graph.ids), graph.first, graph.second, random)
             graph = replace(graph, first=first, second=second)
-        network = FiringGraph(graph.described(), self.timing, streams, duration)
+        remedy = "That is after `shuffle`." if moves else "See the graph's `largest_component`."
+        network = FiringGraph(graph.described(remedy), self.timing, streams, duration)
         others = [name for name in self.shuffle if name not in LINK_SHUFFLES]
         return shuffled(Trace.of(network), others, streams) if others else network
 

@@ -2,6 +2,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import combinations, permutations, product
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -109,13 +110,14 @@ PATH = {(0, 1): [0], (1, 2): [1], (2, 3): [0, 1]}
 
 
 def assert_drawn_as(chances, trace, names):
-    draws = max(600, 15 * len(chances))
+    draws = max(600, 25 * len(chances))
     seen = Counter(
         frozen(timelines(shuffled(trace, names, Streams(seed)).contacts)) for seed in range(draws)
     )
     assert len(chances) > 2 and set(seen) == set(chances)
     expected = np.array([chances[outcome] for outcome in seen]) / sum(chances.values()) * draws
     assert stats.chisquare(list(seen.values()), expected).pvalue > UNLIKELY
+    return seen
 
 
 @pytest.mark.parametrize(
@@ -151,7 +153,15 @@ def test_degree_is_uniform_where_graphs_admit_unequal_numbers_of_swaps(dense):
         if Counter(sum(other, ())) == Counter(sum(links, ()))
     ]
     trace = trace_of({pair: [0] for pair in links}, 6, 0)
-    assert_drawn_as(dict.fromkeys(allowed, 1), trace, "degree")
+    seen = assert_drawn_as(dict.fromkeys(allowed, 1), trace, "degree")
+
+    def is_two_triangles(outcome):
+        sparse = [pair for pair in every if (pair in dict(outcome)) != dense]
+        return not nx.is_connected(nx.Graph(sparse))
+
+    # Ten of the 70 graphs. A chain that does not count rejected swaps draws them one time in five.
+    triangles = sum(count for outcome, count in seen.items() if is_two_triangles(outcome))
+    assert stats.binomtest(triangles, seen.total(), 1 / 7).pvalue > UNLIKELY
 
 
 def test_timeline_draws_multinomial_counts_and_then_uniform_times():

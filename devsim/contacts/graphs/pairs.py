@@ -39,5 +39,5 @@ def each_with_chance(count: int, chance: float, random: np.random.Generator) -> 
     if not (mean := count * chance):
         return np.empty(0, np.int64)
     enough = int(mean + 10 * math.sqrt(mean) + 50)  # Ten standard deviations to spare.
-    chosen = random.geometric(chance, enough).clip(max=count + 1).cumsum() - 1
+    chosen: Array = random.geometric(chance, enough).clip(max=count + 1).cumsum() - 1
     return chosen[: np.searchsorted(chosen, count)]

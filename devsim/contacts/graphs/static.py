@@ -83,7 +83,7 @@ class StaticGraph:
         labels: Indices = connected_components(matrix, directed=False)[1]
         return labels
 
-    def described(self) -> Self:
+    def described(self, remedy: str) -> Self:
         """Return the graph with a note if it falls into pieces."""
         sizes = np.bincount(self.components())
         if len(sizes) == 1:
@@ -91,8 +91,7 @@ class StaticGraph:
         return self.noting(
             f"The graph has {len(sizes):,} components, and the largest holds {sizes.max():,} of "
             f"{len(self.ids):,} devices. Components never mix, so ipr_excess cannot fall below "
-            f"{(len(sizes) - 1) / len(self.ids):.2g}. The graph's largest_component: true keeps "
-            "only the largest, before any null model."
+            f"{(len(sizes) - 1) / len(self.ids):.2g}. {remedy}"
         )
 
     def largest_component(self) -> Self:
