@@ -99,4 +99,5 @@ def _load(path: Path) -> tuple[Imported, list[str]]:
     with path.open("rb") as file, np.load(file) as archive:
         arrays = dict(archive)
     checksums, trace, *rest = json.loads(arrays.pop("facts").tobytes())
+    trace["notes"] = tuple(trace["notes"])
     return Imported(Trace(contacts=Block(**arrays), **trace), *rest), checksums

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from devsim.contacts.readers.delimited import Column, matches
+from devsim.contacts.readers.layout import SPREADSHEET_ERROR
 from devsim.contacts.readers.ledger import Ledger
 from devsim.contacts.readers.table import Cells
 from devsim.contacts.trace import id_order
@@ -20,9 +21,10 @@ from devsim.core.errors import InputError
 
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
-_NOT_A_NAME = re.compile(r"|#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|.*[\r\n].*", re.S)
+_NOT_A_NAME = re.compile(rf"|{SPREADSHEET_ERROR}|.*[\r\n].*", re.S)
 _ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)")
 _WHOLE = re.compile(r"-?\d+(\.0+)?|-?\d(\.\d+)?[eE]\+\d\d")
+GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\s])\d{3}(\1\d{3})*")
 _GUARDED = re.compile(r"^'(?=[-=+@])")
 _MARKS = {"point": ".", "comma": ","}
 
@@ -46,7 +48,7 @@ def read_names(cells: Cells) -> tuple[list[str], list[Array]]:
         if wrong.any():
             cells.refuse(np.concatenate(by_row(wrong)), cause)
             spelt = ["" if bad else name for name, bad in zip(spelt, wrong, strict=True)]
-    spelt = _without_points(spelt)
+    spelt = _as_integers(spelt)
     distinct = list(set(spelt) - {""})
     names = [distinct[k] for k in id_order(distinct)]
     index = {name: k for k, name in enumerate(names)}
@@ -69,11 +71,15 @@ def _clean(value: object) -> str:
     if value is None or value != value:
         return ""
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    return _GUARDED.sub("", unicodedata.normalize("NFC", text).strip("\0").strip())
+    text = text.strip("\0").strip()
+    return _GUARDED.sub("", unicodedata.normalize("NFKC" if text.isdecimal() else "NFC", text))
 
 
-def _without_points(names: list[str]) -> list[str]:
-    """Write `12.0` as `12` if all are whole numbers: a pass through floats renames no device."""
+def _as_integers(names: list[str]) -> list[str]:
+    """Undo number formats, as in `12.0` and `1,200`, if all the names are whole numbers."""
+    is_grouped = all(GROUPED.fullmatch(name) or re.fullmatch(r"\d{0,3}", name) for name in names)
+    if is_grouped and not all(name.endswith(".000") for name in names):
+        return [re.sub(r"\D", "", name) for name in names]
     if not all(_WHOLE.fullmatch(name) for name in names if name):
         return names
     numbers = {name: Decimal(name) for name in names if "." in name or "+" in name}
@@ -89,8 +95,12 @@ def remark_on_ids(ids: Sequence[str], ledger: Ledger) -> None:
         if (other := seen.setdefault(name.casefold().lstrip("0"), name)) != name:
             ledger.note(f"Ids are text, so '{other}' and '{name}' are two devices.")
             break
-    if "-1" in ids:
-        ledger.note("'-1' is taken for a device. If it means none, leave it out with `without`.")
+    odd = [name for name in ids if not name.isdecimal()]
+    if 0 < len(odd) <= min(3, len(ids) // 3):
+        ledger.note(
+            f"Taken for devices, though other ids are numbers from 0: {', '.join(odd)}. "
+            "If one means no device, leave it out with `without`."
+        )
 
 
 def read_numbers(cells: Cells, decimal: str | None, *, small: bool = False) -> Array:

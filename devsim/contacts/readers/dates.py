@@ -29,7 +29,7 @@ _YEARS = range(1800, 2150)
 
 
 def looks_like_date(text: str) -> bool:
-    return _LIKE_DATE.fullmatch(text) is not None
+    return _LIKE_DATE.fullmatch(text[:60]) is not None
 
 
 def read_dates(cells: Cells, order: str | None) -> Times:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from devsim.contacts.readers.integers import Body, plain_integers
-from devsim.contacts.readers.layout import Layout
+from devsim.contacts.readers.layout import SPREADSHEET_ERROR, Layout
 from devsim.contacts.readers.ledger import Ledger
 from devsim.core.arrays import Array
 from devsim.core.errors import InputError
@@ -30,8 +30,7 @@ def matches(text: Column, pattern: str) -> Array:
 
 def cut_into_cells(name: str, text: bytes, layout: Layout, ledger: Ledger) -> tuple[Any, Array]:
     """Return the rows of data as a `pyarrow.Table` of text, and the line of each."""
-    ledger.skip("header", layout.header is not None)
-    ledger.skip("above the table", len(layout.above) - (layout.header is not None))
+    _account_for_head(layout, ledger)
     start = sum(map(len, layout.above))
     quoted = text.find(b'"', start) >= 0
     body: Body = memoryview(text)[start:]
@@ -50,6 +49,15 @@ def cut_into_cells(name: str, text: bytes, layout: Layout, ledger: Ledger) -> tu
         lines = _past_line_breaks(name, cells, lines, layout)
     idle = _idle_rows(cells, layout, ledger)
     return (cells.filter(~idle), lines[~idle]) if idle.any() else (cells, lines)
+
+
+def _account_for_head(layout: Layout, ledger: Ledger) -> None:
+    ledger.skip("header", layout.header is not None)
+    ledger.skip("above the table", others := len(layout.above) - (layout.header is not None))
+    if others and not (top := layout.above[0].decode(errors="ignore").strip()).startswith(
+        layout.comment_marks
+    ):
+        ledger.note(f"The table starts below {top[:60]!r}.")
 
 
 def _parse(body: Body, layout: Layout, quoted: bool, on_other_width: Any = None) -> Any:
@@ -142,7 +150,8 @@ def _idle_rows(cells: Any, layout: Layout, ledger: Ledger) -> Array:
         kinds = {
             "empty": pc.equal(squeezed, ""),
             "repeated header": pc.equal(squeezed, "".join(layout.header or "\n").replace(" ", "")),
-            "comment": matches(text, f"({'|'.join(layout.comment_marks)})(?s:.*)"),
+            "comment": matches(text, f"({'|'.join(layout.comment_marks)})(?s:.*)")
+            & ~matches(text, f"{SPREADSHEET_ERROR}(?s:.*)"),
         }
         for what, found in kinds.items():
             fresh = rows[np.asarray(found) & ~idle[rows]]

@@ -28,9 +28,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x28\xb5\x2f\xfd": partial(pa.CompressedInputStream, compression="zstd"),
 }
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
-_NEVER_GUESSED = ["ascii", "utf_16_le", "utf_16_be"]
-"""UTF-8 covers ASCII and is checked faster. A short table can pass for UTF-16 with no mark."""
-
+_NEVER_GUESSED = ["utf_16_le", "utf_16_be"]  # A short ASCII table can pass for either.
 _WORKBOOK_PARTS = {"xl/workbook.xml", "content.xml"}
 
 
@@ -45,7 +43,7 @@ class File(NamedTuple):
         text = charset_normalizer.from_bytes(self.data, cp_exclusion=_NEVER_GUESSED).best()
         if text is None:
             raise InputError(f"{self.name} is not text. Save it as CSV or Parquet.")
-        return self.data if text.encoding == "utf_8" and not text.bom else str(text).encode()
+        return self.data if text.encoding == "ascii" else str(text).encode()
 
 
 class Bundle:

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from devsim.contacts.readers.cells import GROUPED
 from devsim.contacts.readers.dates import CLOCK, looks_like_date
 from devsim.contacts.readers.roles import Roles, advice
 from devsim.contacts.readers.table import Table
@@ -37,9 +38,13 @@ class _Profile:
 
 def _number(cell: str) -> float | None:
     try:
-        return number if np.isfinite(number := float(cell.replace(",", "."))) else None
+        return number if np.isfinite(number := float(_digits(cell))) else None
     except ValueError:
         return None
+
+
+def _digits(cell: str) -> str:
+    return re.sub(r"\D", "", cell) if GROUPED.fullmatch(cell) else cell.replace(",", ".")
 
 
 def _is_date(cell: str) -> bool:
@@ -97,34 +102,39 @@ def _konect(table: Table) -> Roles | None:
 
 def _pairs(columns: list[_Profile], named: set[int], time: int | None) -> list[tuple[int, int]]:
     """Return the pairs of columns that could be the two devices."""
-    free = [k for k, column in enumerate(columns) if column.can_be_id and k != time]
-    pairs = [
-        (i, j)
-        for i, j in combinations(free, 2)
-        if named <= {i, j}
-        and np.mean(np.array(columns[i].cells) == np.array(columns[j].cells)) <= 0.5
-        and not _are_labels(columns, i, j)
-    ]
     if len(named) == 2:
         return [(min(named), max(named))]
-    overlap = {(i, j): _overlap(columns[i], columns[j]) for i, j in pairs}
-    if kindred := [pair for pair in pairs if overlap[pair] >= 0.2]:
-        return kindred
-    few_rows = len(columns[0].cells) < 20  # Too few for any device to show on both sides.
-    alike = [(i, j) for i, j in pairs if columns[i].numeric == columns[j].numeric]
-    return [pair for pair in alike if few_rows or (overlap[pair] and len(columns) == 3)]
+    if _is_sociopatterns(columns) and not named and time in (None, 0):
+        return [(1, 2)]
+    free = [k for k, column in enumerate(columns) if column.can_be_id and k != time]
+    overlap = {
+        (i, j): _overlap(columns[i], columns[j])
+        for i, j in combinations(free, 2)
+        if named <= {i, j} and np.mean(np.equal(columns[i].cells, columns[j].cells)) <= 0.5
+    }
+    alike = [(i, j) for i, j in overlap if columns[i].numeric == columns[j].numeric]
+    if kindred := [pair for pair in overlap if overlap[pair] >= 0.2]:
+        # Two columns of groups share values too. The devices would then be the more varied pair.
+        most = max(len(columns[i].values | columns[j].values) for i, j in kindred)
+        finer = [pair for pair in alike if min(len(columns[k].values) for k in pair) > most]
+        return kindred + finer
+    if len(columns[0].cells) < 20:  # Too few rows for a device to show on both sides.
+        return alike
+    sharing = [pair for pair in alike if overlap[pair]]
+    return sharing if len(columns) == 3 or not sharing else alike
 
 
 def _overlap(one: _Profile, other: _Profile) -> float:
     return len(one.values & other.values) / len(one.values | other.values)
 
 
-def _are_labels(columns: list[_Profile], i: int, j: int) -> bool:
-    """Return whether these give the group of each of the two ids before them: `t i j Ci Cj`."""
-    if (i, j) != (3, 4) or columns[i].numeric or columns[j].numeric:
+def _is_sociopatterns(columns: list[_Profile]) -> bool:
+    """Return whether these are `t i j Ci Cj`, in which the last two give each device's group."""
+    filled = [column for column in columns if any(column.cells)]
+    if [column.numeric for column in filled] != [True, True, True, False, False]:
         return False
-    ids, labels = columns[1].cells + columns[2].cells, columns[3].cells + columns[4].cells
-    return len(set(zip(ids, labels, strict=True))) == len(set(ids))
+    ids, groups = columns[1].cells + columns[2].cells, columns[3].cells + columns[4].cells
+    return _MOSTLY * len(set(zip(ids, groups, strict=True))) <= len(set(ids)) > len(set(groups))
 
 
 def _times(columns: list[_Profile], i: int, j: int) -> list[int]:

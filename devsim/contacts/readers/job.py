@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +14,11 @@ from devsim.contacts.readers.ledger import Ledger
 from devsim.contacts.readers.options import Recording, moment
 from devsim.contacts.readers.roles import Given, Roles, Schema, assign
 from devsim.contacts.readers.table import Table, read_table
-from devsim.contacts.readers.times import FARTHEST
+from devsim.contacts.readers.times import FARTHEST, on_clock
 from devsim.contacts.trace import common_step
 from devsim.core.arrays import Array, Times
 from devsim.core.errors import InputError, suggest
-from devsim.core.time import DAY, SECOND, YEAR, Duration, readable
+from devsim.core.time import SECOND, YEAR, Duration, readable
 
 
 class Found(NamedTuple):
@@ -94,14 +93,14 @@ class Job:
 
     def _set_window(self, first: int, last: int, unit: int) -> None:
         if self.options.start is not None:
-            self.start = _on_clock(self.options.start, first, unit)
+            self.start = _resolved(self.options.start, first, unit)
         if self.options.end is not None:
-            self.end = _on_clock(self.options.end, first, unit)
+            self.end = _resolved(self.options.end, first, unit)
         slack = max(last - first, YEAR)
         stray = (self.options.start is not None and self.start < first - slack) or (
             self.options.end is not None and self.end > last + slack
         )
-        if stray or self.start >= self.end or self.end < first or self.start > last + DAY:
+        if stray or self.start >= self.end or self.end < first or self.start > last:
             raise InputError(
                 f"`start` and `end` give no window on {self.path.name}, which runs for "
                 f"{readable(last - first)} from {_show(first, unit)} to {_show(last, unit)}. "
@@ -110,17 +109,17 @@ class Job:
             )
 
 
-def _on_clock(value: int | float | str, first: int, unit: int) -> int:
+def _resolved(value: int | float | str, first: int, unit: int) -> int:
     when = moment(value)
     if isinstance(when, datetime):
         since = when.replace(tzinfo=when.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
         return since // timedelta(microseconds=1) * 1000
-    return first + when if isinstance(when, Duration) else round(Decimal(str(when)) * unit)
+    return first + when if isinstance(when, Duration) else on_clock(when, unit)
 
 
 def _show(time: int, unit: int) -> str:
-    date = f" ({np.datetime64(time // SECOND, 's')} UTC)" if time > 20 * YEAR else ""
-    return f"{time / unit:.15g}{date}"
+    number = f"{time / unit:.15g}"
+    return f"{number} ({np.datetime64(time // SECOND, 's')} UTC)" if time > 20 * YEAR else number
 
 
 def clock_step(times: Times) -> int | None:

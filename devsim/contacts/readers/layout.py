@@ -15,13 +15,15 @@ _SEPARATORS = "\t;,| "
 """In order of preference: decimal commas sit between semicolons, and dates hold spaces."""
 
 _SAMPLE_LINES = 200
-_NUMERIC = re.compile(r"[-+−]?[\d.,]*\d(e[-+]?\d+)?|.*\d[-/.: ]\w+[-/.: ]+\d.*|\d+:\d\d", re.I)  # noqa: RUF001
+_NUMERIC = re.compile(r"[-+−]?[\d.,'\s]*\d(e[-+]?\d+)?|.*\d[-/.: ]\w+[-/.: ]+\d.*|\d+:\d\d", re.I)  # noqa: RUF001
 _UNIT = re.compile(r"[(\[].*[)\]]|-|°|deg(rees?)?|met(re|er)s?|utc|text|id|", re.I)
+
+SPREADSHEET_ERROR = r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)"
 
 
 def has_number(row: Row) -> bool:
     """Return whether any cell is a number or a date, as one is in every row of a recording."""
-    return any(_NUMERIC.fullmatch(cell) for cell in row)
+    return any(_NUMERIC.fullmatch(cell[:60]) for cell in row)
 
 
 class Shape(NamedTuple):
@@ -51,7 +53,11 @@ def find_layout(name: str, text: bytes, shape: Shape) -> Layout:
     raw = text[: 1 << 20].splitlines(keepends=True)[:_SAMPLE_LINES]
     lines = [line.decode(errors="ignore").rstrip("\r\n")[:100_000] for line in raw]
     marks = _comment_marks(lines)
-    plain = [n for n, line in enumerate(lines) if line.strip() and not line.startswith(marks)]
+    plain = [
+        n
+        for n, line in enumerate(lines)
+        if line.strip() and (not line.startswith(marks) or re.match(SPREADSHEET_ERROR, line))
+    ]
     if not plain:
         raise InputError(f"{name} holds no rows of data.")
     separator, width = _separator(name, [lines[n] for n in plain], shape.least)

@@ -89,7 +89,7 @@ class Recording(Settings):
     """The file, archive or folder. From Python, `data` may give a DataFrame or arrays instead."""
 
     name: str | None = None
-    """An entry of the catalogue (`devsim trace list`), fetched when first needed."""
+    """An entry of the catalogue (`devsim trace list`), fetched unless `path` gives a copy of it."""
 
     format: Annotated[Format, BeforeValidator(_lower)] = "table"
     """What the file holds: contacts, intervals, positions or a Wi-Fi log."""
@@ -159,8 +159,8 @@ class Recording(Settings):
     def _resolve_data_and_name(cls, keys: Any) -> Any:
         if not isinstance(keys, dict):
             return keys
-        if sum(keys.get(key) is not None for key in ("path", "name", "data")) != 1:
-            raise InputError("Give either `path`, a file, or `name`, from `devsim trace list`.")
+        if all(keys.get(key) is None for key in ("path", "name", "data")):
+            raise InputError("Give `path`, a file, or `name`, an entry of `devsim trace list`.")
         if "data" in keys:
             from devsim.contacts.readers.frames import stored
 

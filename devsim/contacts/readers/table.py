@@ -16,6 +16,8 @@ from devsim.contacts.trace import MOST_EVENTS
 from devsim.core.arrays import Array
 from devsim.core.errors import InputError
 
+MOST_CELLS = 10**9
+
 
 @dataclass
 class Table:
@@ -95,17 +97,24 @@ def read_table(file: File, shape: Shape | Layout, ledger: Ledger) -> Table:
         return _read_parquet(file, ledger)
     text = file.utf8()
     layout = shape if isinstance(shape, Layout) else find_layout(file.name, text, shape)
+    if len(text) > MOST_CELLS // 4:  # Counting lines takes a moment.
+        _refuse_large(file.name, text.count(b"\n"), layout.width)
     cells, lines = cut_into_cells(file.name, text, layout, ledger)
     return Table(file.name, layout.header, cells.columns, lines, ledger, layout)
+
+
+def _refuse_large(name: str, rows: int, columns: int) -> None:
+    if rows > MOST_EVENTS or rows * columns > MOST_CELLS:
+        raise InputError(
+            f"{name} has {rows:,} rows of {columns:,} columns, and the limits are {MOST_EVENTS:,} "
+            f"rows and {MOST_CELLS:,} cells. Split it by time, or leave out columns."
+        )
 
 
 def _read_parquet(file: File, ledger: Ledger) -> Table:
     try:
         parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(file.data))
-        if (rows := parquet.metadata.num_rows) > MOST_EVENTS:
-            raise InputError(
-                f"{file.name} has {rows:,} rows, over the limit of {MOST_EVENTS:,}. Split it."
-            )
+        _refuse_large(file.name, rows := parquet.metadata.num_rows, parquet.metadata.num_columns)
         flat = [field.name for field in parquet.schema_arrow if not pa.types.is_nested(field.type)]
         cells = parquet.read(flat)
     except (pa.ArrowException, OSError) as error:

@@ -1,6 +1,7 @@
 """Cells as times: nanoseconds on the file's own clock."""
 
 import re
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ _UNIX_SECONDS = (20 * YEAR / SECOND, 130 * YEAR / SECOND)
 _SPREADSHEET_DAYS = (32_874, 54_789)
 """1990 to 2050."""
 
+_DAYS_BEFORE_1970 = 25_569
+
 FARTHEST = 180 * YEAR
 """From a clock's zero. This plus the longest duration still fits in int64."""
 
@@ -37,6 +40,9 @@ def read_times(cells: Cells, options: Recording) -> Clocked:
         numbers = read_numbers(cells, options.decimal)
         unit = options.time_unit or unit_in_header(cells) or _unit_by_size(cells, numbers)
         times = nanoseconds(cells, numbers, unit)
+        if unit == DAY and _are_serial_days(numbers.min(), numbers.max()):
+            cells.table.ledger.note("Times are dates, as spreadsheets count days.")
+            times -= _DAYS_BEFORE_1970 * DAY
     if int(times.max()) - int(times.min()) > LONGEST:
         raise InputError(
             f"{cells.describe(int(times.argmax()))} is over 100 years after the first time. "
@@ -86,6 +92,16 @@ def nanoseconds(cells: Cells, numbers: Array, unit: int) -> Times:
     return times
 
 
+def on_clock(number: float, unit: int) -> int:
+    """Return what `read_times` makes of one number."""
+    before = _DAYS_BEFORE_1970 if unit == DAY and _are_serial_days(number, number) else 0
+    return round((Decimal(str(number)) - before) * unit)
+
+
+def _are_serial_days(low: float, high: float) -> bool:
+    return _SPREADSHEET_DAYS[0] <= low and high <= _SPREADSHEET_DAYS[1]
+
+
 def _are_dates(cells: Cells) -> bool:
     sample = cells.table.sample(cells.columns[0], 25)
     return 2 * sum(map(looks_like_date, sample)) > sum(map(bool, sample))
@@ -93,13 +109,11 @@ def _are_dates(cells: Cells) -> bool:
 
 def _unit_by_size(cells: Cells, numbers: Array) -> int:
     low, high = float(numbers.min()), float(numbers.max())
-    if _SPREADSHEET_DAYS[0] <= low and high <= _SPREADSHEET_DAYS[1]:
+    if _are_serial_days(low, high):
         named = "date" in cells.table.title(cells.columns[0]).lower()
-        if (
-            named
-            or (numbers * 1000 % 1).round(3).any()
-            or (high - low < 400 and (numbers % 1).any())
-        ):
+        # Seconds in this range seldom have long fractions, or fill only a few minutes of it.
+        long_fractions = (numbers.round(3) != numbers).any()
+        if named or long_fractions or (high - low < 400 and (numbers % 1).any()):
             raise InputError(
                 f"{cells.describe(0)} could be seconds, or a date as spreadsheets count days. "
                 "Set `time_unit` to s or d."

@@ -124,10 +124,12 @@ def _search(
 
     Sessions are sorted by bin, place and start. `by_client` sorts them by bin and client.
     """
-    room = np.arange(len(client))  # The first session of the same bin and place.
+    oldest = np.arange(len(client))  # The first session of the bin and place that is still on.
     for k in range(1, len(client)):
         if bins[k] == bins[k - 1] and place[k] == place[k - 1]:
-            room[k] = room[k - 1]
+            oldest[k] = oldest[k - 1]
+            while end[oldest[k]] <= start[k]:
+                oldest[k] += 1
     clients = client.max() + 1
     pairs, found = np.empty((1024, 2), np.int32), 0
     slot_of = np.full(clients, -1)
@@ -140,8 +142,8 @@ def _search(
             continue
         if found + clients > len(pairs):
             pairs = np.concatenate((pairs, np.empty((found + clients, 2), np.int32)))
-        for other in range(room[k], len(client)):
-            if room[other] != room[k] or start[other] >= end[k]:
+        for other in range(oldest[k], len(client)):
+            if place[other] != place[k] or start[other] >= end[k]:
                 break
             if client[other] <= client[k] or end[other] <= start[k]:
                 continue
