@@ -67,10 +67,13 @@ def below(name: str, owners: list[type], kind: object = None) -> list[type]:
 
 def anchored(value: Any, owners: list[type], folder: Path) -> Any:
     """Return unvalidated data with its paths made absolute. Its mappings may have dotted keys."""
+    if Path not in owners and not members(owners):
+        return value
     if isinstance(value, str | Path) and Path in owners:
         return str(folder.absolute() / Path(value).expanduser())
     if isinstance(value, list | tuple):
-        return [anchored(item, owners, folder) for item in value]
+        items = [anchored(item, owners, folder) for item in value]
+        return items if isinstance(value, list) else tuple(items)
     if isinstance(value, Mapping):
         kind = value.get("kind")
         return {k: anchored(v, reached(k, owners, kind), folder) for k, v in value.items()}
