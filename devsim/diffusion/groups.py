@@ -3,7 +3,7 @@
 import numpy as np
 
 from devsim.contacts.network import Block
-from devsim.core.arrays import Floats, Indices, Times, kernel
+from devsim.core.arrays import Array, Floats, Indices, Times, kernel
 
 
 def as_exchanges(contacts: Block, devices: int) -> tuple[Block, Floats, Floats]:
@@ -30,6 +30,13 @@ def as_exchanges(contacts: Block, devices: int) -> tuple[Block, Floats, Floats]:
     order = np.argsort(hubs, kind="stable")
     first, second = ((nodes[end[order]] % devices).astype(np.int32) for end in (hubs, members))
     return Block(hubs[order], first, second), hub_pull[order], member_pull[order]
+
+
+def pool(rows: Floats, devices: Array, shares: Floats) -> None:
+    """Give `devices` their weighted mean. `shares` has a share for each, and sums to 1."""
+    everyone = np.zeros(len(rows), rows.dtype)
+    everyone[devices] = shares
+    rows[devices] = np.einsum("d,dp->p", everyone, rows)
 
 
 @kernel

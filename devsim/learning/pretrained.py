@@ -105,7 +105,7 @@ class Pretrained(Init):
         digest = hashlib.sha256(repr(recipe).encode())
         data = (a for s in (train, judged) for a in (s.raw, s.labels, s.scale, s.shift))
         for array in start, logits.numpy(), *data:
-            digest.update(np.ascontiguousarray(array))
+            digest.update(array.tobytes())
         return digest.hexdigest()[:32]
 
     def _train(

@@ -40,7 +40,7 @@ class Influence(Probe):
             yield Reading.mean_of("influence_kernel", forecast.at(fleet.now)[:, 0])
 
     def _state(self, fleet: Fleet) -> tuple[Floats, Forecast]:
-        source = Impulse(device=self.source).target(fleet.network)
+        source = 0 if self.source is None else fleet.network.index_of(self.source)
         name = f"influence of {fleet.network.ids[source]}"
         shares = fleet.follow(name, lambda: np.eye(fleet.size, 1, -source))
         return shares, Forecast(fleet, name, 1)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveInt
 
-from devsim.core.arrays import Floats
+from devsim.core.arrays import Floats, on_host
 from devsim.core.errors import InputError
 from devsim.core.streams import Streams
 from devsim.engine.impulse import Impulse
@@ -33,6 +33,7 @@ class Residual(Probe):
 
     needs_coefficients = True
     needs_impulse = True
+    runs_on_gpu = True
 
     def attach(self, fleet: Fleet, impulse: Impulse | None) -> None:
         assert impulse is not None
@@ -69,7 +70,7 @@ class _Predictions:
                 f"The impulse is zero on all {len(self._columns)} coordinates of the fingerprint. "
                 "Raise probes.residual.coordinates."
             )
-        self._empirical[:] = self._realised[:] = self._weights[:, self._columns]
+        self._empirical[:] = self._realised[:] = on_host(self._weights[:, self._columns])
         self._kernel.start(self._empirical, time)
         self._superposed.start(self._empirical, time)
 
@@ -90,6 +91,6 @@ class _Predictions:
                 "kernel": self._kernel.at(time),
                 "superposed": self._superposed.at(time),
             }
-        actual = self._weights[:, self._columns]
+        actual = on_host(self._weights[:, self._columns])
         for name, predicted in predictions.items():
             yield name, np.linalg.norm(actual - predicted, axis=1) / self._norm[0]

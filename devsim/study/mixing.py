@@ -19,6 +19,7 @@ from devsim.diffusion.averaging import Averaging
 from devsim.diffusion.ipr import crossing, default_columns, initial_state, read_ipr
 from devsim.results.paper.drawing import IPR_FLOOR
 from devsim.results.paper.null_models import MODELS, ORIGINAL
+from devsim.results.statistics import curve
 
 READINGS = 80
 """Evenly spaced, and as many again log-spaced for the null models, which are done early."""
@@ -56,7 +57,8 @@ class Mixing:
     realisation has mixed beyond what any figure shows."""
     models: pd.DataFrame
     """By null model: the `seconds` that the mean curve takes to the threshold, how many times
-    `faster` than the original that is (both NaN if it is not reached), and the `final` value."""
+    `faster` than the original that is, the `earliest` and `latest` seconds within the curve's 95%
+    band (all NaN where the threshold is not reached), and the curve's `final` value."""
     devices: pd.DataFrame
     """By id, worst first, when the original reaches the threshold or else ends: each model's
     effective number of `sources`, its `share` of the excess, and its `contacts` and `peers`."""
@@ -83,17 +85,16 @@ def compare_with_null_models(
         progress(next(done) / len(runs))
 
     Threads(jobs).run(realise, range(len(runs)))
-    means = excess.reshape(len(MODELS), replicates, -1).mean(axis=1)
-    # Contacts that change nothing still round, so the level is a hair above the last value.
-    threshold = threshold or max(means[0, -1] * (1 + 1e-9), MIXED)
-    models = _times_to_mix(times, means, threshold)
-    at = int(min([trace.end, *times[means[0] <= threshold]]))
-    devices = _lagging(trace, at, [Streams(seed, k) for k in range(replicates)])
     index = pd.MultiIndex.from_product(
         [MODELS, range(replicates), times / SECOND], names=["variant", "replicate", "time"]
     )
     metrics = pd.DataFrame({"metric": "ipr_excess", "value": excess.ravel()}, index).reset_index()
-    return Mixing(trace, threshold, metrics, models, devices, at)
+    original = excess[:replicates].mean(axis=0)
+    # Contacts that change nothing still round, so the level is a hair above the last value.
+    threshold = threshold or max(original[-1] * (1 + 1e-9), MIXED)
+    at = int(min([trace.end, *times[original <= threshold]]))
+    devices = _lagging(trace, at, [Streams(seed, k) for k in range(replicates)])
+    return Mixing(trace, threshold, metrics, times_to_mix(metrics, threshold), devices, at)
 
 
 def _times(trace: Trace) -> Times:
@@ -108,19 +109,27 @@ def _start(trace: Trace, streams: Streams) -> Floats:
     return initial_state(trace.size, default_columns(trace.size), streams)
 
 
-def _fill_curve(curve: Floats, trace: Trace, model: str, times: Times, streams: Streams) -> None:
+def _fill_curve(out: Floats, trace: Trace, model: str, times: Times, streams: Streams) -> None:
     network = shuffled(trace, () if model == ORIGINAL else model.split("+"), streams)
     state = _start(trace, streams)
     for k, _ in enumerate(Averaging().forward(state, network.with_ties(streams), times)):
-        curve[k] = read_ipr(state).excess
-        if curve[k] < IPR_FLOOR / 100:
+        out[k] = read_ipr(state).excess
+        if out[k] < IPR_FLOOR / 100:
             return
 
 
-def _times_to_mix(times: Times, means: Floats, threshold: float) -> pd.DataFrame:
-    seconds = np.array([crossing(times / SECOND, mean, threshold) for mean in means], np.float64)
-    columns = {"seconds": seconds, "faster": seconds[0] / seconds, "final": means[:, -1]}
-    return pd.DataFrame(columns, pd.Index(MODELS, name="model"))
+def times_to_mix(metrics: pd.DataFrame, threshold: float) -> pd.DataFrame:
+    """Return `Mixing.models` for the variants of a table of readings. The first is the original."""
+
+    def row(points: pd.DataFrame) -> list[float | None]:
+        time, *lines = points[["time", "mean", "low", "high"]].to_numpy().T
+        return [*(crossing(time, line, threshold) for line in lines), lines[0][-1]]
+
+    curves = curve(metrics, "ipr_excess")
+    names = pd.Index(metrics["variant"].unique(), name="model")
+    rows = [row(curves[curves["variant"] == name]) for name in names]
+    table = pd.DataFrame(rows, names, ["seconds", "earliest", "latest", "final"], float)
+    return table.assign(faster=table["seconds"].iloc[0] / table["seconds"])
 
 
 def _lagging(trace: Trace, at: int, replicates: list[Streams]) -> pd.DataFrame:

@@ -67,7 +67,10 @@ def _verdict(mixing: Mixing) -> Iterator[str]:
     if math.isnan(factor):
         yield "The usual benchmark does not reach the threshold, so it is not optimistic here."
     elif factor >= 1.1:
-        yield f"The usual benchmark is {_number(factor)} times too optimistic for this trace."
+        yield (
+            f"The usual benchmark is {_number(factor)} times too optimistic for this trace"
+            f"{_doubt(models, BENCHMARK)}."
+        )
     else:
         yield (
             "The usual benchmark is not optimistic for this trace: it takes "
@@ -77,21 +80,37 @@ def _verdict(mixing: Mixing) -> Iterator[str]:
         if math.isnan(factor := models["faster"][model]):
             yield f"{cause} has no factor: `{model}` does not reach the threshold."
         else:
-            yield f"{cause} accounts for a factor of {_number(factor)} (against `{model}`)."
+            yield (
+                f"{cause} accounts for a factor of {_number(factor)}{_doubt(models, model)}: "
+                f"the original over `{model}`."
+            )
     yield "The factors for structure and timing overlap, and do not multiply."
+
+
+def _doubt(models: pd.DataFrame, model: str) -> str:
+    """Return the factors at the edges of a null model's band, if both reach the threshold."""
+    low, high = models["seconds"][ORIGINAL] / models.loc[model, ["latest", "earliest"]]
+    return "" if math.isnan(low + high) else f" ({_number(low)} to {_number(high)})"
 
 
 def _models(mixing: Mixing) -> str:
     rows = [
         (
-            model,
-            RANDOMISED[model],
-            "not reached" if math.isnan(seconds) else readable(round(seconds * SECOND)),
-            "" if math.isnan(faster) else _number(faster),
+            row.Index,
+            RANDOMISED[row.Index],
+            _time(row.seconds, "not reached"),
+            "" if math.isnan(row.faster) else _number(row.faster),
+            _time(row.earliest, "")
+            and f"{_time(row.earliest, '')} to {_time(row.latest, 'beyond')}",
         )
-        for model, seconds, faster, _ in mixing.models.itertuples()
+        for row in mixing.models.itertuples()
     ]
-    return _table(("network", "what is randomised", "time to mix", "times faster"), rows, 2)
+    header = "network", "what is randomised", "time to mix", "times faster", "95% band"
+    return _table(header, rows, 2)
+
+
+def _time(seconds: float, otherwise: str) -> str:
+    return otherwise if math.isnan(seconds) else readable(round(seconds * SECOND))
 
 
 def _devices(worst: pd.DataFrame) -> str:

@@ -1,0 +1,26 @@
+# The paper's Fig. 6. These are the runs of paper/fig2, so give `--reuse` that result folder if
+# you have it. The full size is a few hours of one core, and `--quick` a few minutes.
+description: Training steps superpose as further impulses, each spread by the same kernel.
+replicates: 70
+duration: 10
+contacts:
+  kind: synthetic
+  graph: {kind: erdos_renyi, nodes: 100, p: 0.06, seed: 331}  # Connected, with mean degree 6.46.
+  timing: poisson
+learning:
+  dataset: mnist
+  partition: {kind: shared, samples: 10000, seed: 1}
+  model: cnn
+  init: {kind: pretrained, extra_samples: 2000, seed: 1}
+  optimizer: {kind: adam, lr: 1e-3, weight_decay: 1e-3}
+  batch_size: 32
+  clock: {kind: poisson, mean_interval: 10}
+  accept: {split: test, seed: 1}
+impulse: {at: 0, device: 0}
+probes:
+  residual: {every: 0.1, coordinates: 16}
+report:
+  figures: [{kind: residuals, spread: true}]
+quick:
+  replicates: 3
+  learning.accept.samples: 500
