@@ -25,9 +25,10 @@ def save_trace_figure(trace: Trace, title: str, path: Path) -> None:
         width = degree.max() // 30 + 1
         axes["B"].hist(degree, np.arange(0, degree.max() + 1 + width, width))
         axes["B"].set(xlabel="Neighbours", ylabel="Devices")
+        axes["B"].locator_params(integer=True)
         weights = np.unique(trace.pairs(), return_counts=True)[1]
-        _tail(axes["C"], weights, "Contacts of a link", "links")
-        _tail(axes["D"], link_gaps(trace), "Gap between a link's contacts (s)", "gaps")
+        _tail(axes["C"], weights, "Contacts of a link")
+        _tail(axes["D"], link_gaps(trace), "Gap on a link (s)")
         with replacing(path) as partial:
             figure.savefig(partial)
 
@@ -43,8 +44,8 @@ def _activity(axes: Any, trace: Trace) -> None:
     axes.set(xlabel=f"Time ({unit})", ylabel="Contacts a minute", xlim=(0, edges[-1]))
 
 
-def _tail(axes: Any, values: Array, label: str, what: str) -> None:
-    axes.set(xlabel=label, ylabel=f"Share of {what} at least as large")
+def _tail(axes: Any, values: Array, label: str) -> None:
+    axes.set(xlabel=label, ylabel="Share at least as large")
     if len(values := np.sort(values[values > 0])):
         marks = np.geomspace(values[0], values[-1], 200)
         axes.loglog(marks, 1 - np.searchsorted(values, marks) / len(values))

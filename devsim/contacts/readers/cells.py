@@ -64,7 +64,7 @@ def distinct_and_codes(column: Column) -> tuple[list[Any], Array]:
 
 @kernel
 def _looked_up(values: Array, codes: Array) -> Array:
-    return values[codes]  # type: ignore[no-any-return]  # NumPy would first widen the codes.
+    return values[codes]  # NumPy would first widen the codes.
 
 
 def _clean(value: object) -> str:

@@ -85,7 +85,7 @@ def _single_spaced(body: bytes) -> bytes:
     surplus = space & gap[1:]  # All of a run but its last, and all of it at the end of a line.
     if not (surplus.any() or (space[1:] & gap[:-2]).any()):
         return body
-    return codes[~surplus].tobytes().replace(b"\n ", b"\n").replace(b"\r ", b"\r")
+    return bytes(codes[~surplus]).replace(b"\n ", b"\n").replace(b"\r ", b"\r")
 
 
 def _rows_of_full_width(
@@ -126,7 +126,7 @@ def _rows_of_full_width(
 def _past_line_breaks(name: str, cells: Any, lines: Array, layout: Layout) -> Array:
     """Correct line numbers for cells of several lines, and refuse one that swallowed rows."""
     breaks: Array = np.sum([pc.count_substring(column, "\n") for column in cells.columns], axis=0)
-    lines = lines + np.cumsum(breaks) - breaks
+    lines[1:] += np.cumsum(breaks[:-1])
     whole_row = rf"(?s).*\n([^\n]*[{layout.separator}]){{{min(layout.width - 1, 9)}}}.*"
     for column in cells.columns if np.any(breaks) else ():
         if (swallowed := matches(column, whole_row)).any():

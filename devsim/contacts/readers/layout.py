@@ -32,7 +32,9 @@ class Shape(NamedTuple):
     least: int
     """The fewest columns that it can have."""
 
-    is_header: Callable[[Row], bool]
+    is_header: Callable[[Row], int]
+    """How much a row looks like the header: 0 or False if not at all."""
+
     is_data: Callable[[Row], bool] = has_number
 
 
@@ -112,7 +114,8 @@ def _header_and_start(
     ]
     first = min(data + numbers, default=len(rows))
     if named:
-        at = max((n for n in named if n < first), default=named[0])
+        early = (n for n in reversed(named) if n < first)
+        at = max(early, key=lambda n: shape.is_header(rows[n]), default=named[0])
     elif above := [n for n in full if n < first]:
         at = above[-1] if data else above[0]
     else:

@@ -60,9 +60,9 @@ class Schema(NamedTuple):
         names = given.values() if isinstance(given, Mapping) else given or ()
         wanted = {str(name).casefold() for name in names} - set(_SKIP)
 
-        def is_header(row: Row) -> bool:
-            known = [c for c in row if role_of(c, list(NAMES)) or c.casefold() in wanted]
-            return len(set(known)) > 1 and not has_number(row)
+        def is_header(row: Row) -> int:
+            known = {c for c in row if role_of(c, list(NAMES)) or c.casefold() in wanted}
+            return len(known) if len(known) > 1 and not has_number(row) else 0
 
         return Shape(min(map(len, self.forms)), is_header)
 

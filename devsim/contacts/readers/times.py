@@ -60,12 +60,11 @@ def unix_unit(low: float, high: float) -> int | None:
 
 
 def unit_in_header(cells: Cells) -> int | None:
-    """Return the unit that names such as `time_ms` or `Start (min)` state."""
+    """Return the unit that names such as `time_ms`, `Start (min)` or `hour` state."""
     header = cells.table.header
     words = [re.findall(r"[a-zµ]+", header[k].lower()) for k in cells.columns] if header else []
-    stated = {
-        name[-1] for name in words if len(name) > 1 and name[-1] in UNITS and "of" not in name
-    }
+    last = (name[-1] for name in words if name and "of" not in name and len("".join(name)) > 1)
+    stated = {word for word in last if word in UNITS}
     if len({UNITS[word] for word in stated}) > 1:
         raise InputError(f"{cells.table.name} has times in {' and '.join(stated)}. Use one unit.")
     if not stated:
@@ -102,6 +101,11 @@ def _are_serial_days(low: float, high: float) -> bool:
     return _SPREADSHEET_DAYS[0] <= low and high <= _SPREADSHEET_DAYS[1]
 
 
+def _spell_dates(numbers: Array) -> bool:
+    month, day = numbers // 100 % 100, numbers % 100
+    return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all())
+
+
 def _are_dates(cells: Cells) -> bool:
     sample = cells.table.sample(cells.columns[0], 25)
     return 2 * sum(map(looks_like_date, sample)) > sum(map(bool, sample))
@@ -118,6 +122,11 @@ def _unit_by_size(cells: Cells, numbers: Array) -> int:
                 f"{cells.describe(0)} could be seconds, or a date as spreadsheets count days. "
                 "Set `time_unit` to s or d."
             )
+    if low >= 1990_01_01 and high <= 2050_12_31 and _spell_dates(numbers):
+        raise InputError(
+            f"{cells.describe(0)} could be seconds or a date. Write dates as 2024-01-31, "
+            "or set `time_unit` to s."
+        )
     if (unit := unix_unit(low, high) or SECOND) != SECOND:
         name = next(name for name, length in UNITS.items() if length == unit)
         cells.table.ledger.note(f"Times are Unix times in {name}, going by their size.")

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devsim.contacts.readers import files, integers
+from devsim.contacts.readers import files, integers, table
 from devsim.core.errors import InputError
 from tests.contacts.readers.events import as_text, events
 
@@ -89,6 +89,7 @@ def test_a_table_reads_the_same_however_it_was_saved(load, spelling):
         (f"{CLEAN}\n# note\n80,1\n", "line 7: '80,1' has 2 cells"),
         (f"20,1\n{BODY}", "line 1: '20,1' has 2 cells"),
         (f"Title\n\n{CLEAN}  \nsoon,1,2\n", "line 8: 'soon' in column 't' is not a number"),
+        (f"t,i,j\nsoon,a,b\n{BODY}", "line 2: 'soon'"),
         (f"{CLEAN}nan,1,2\n", "line 5: 'nan'"),
         (f"{CLEAN}#N/A,1,2\n", "line 5: '#N/A'"),
         (f"{CLEAN}80,,2\n", "line 5: an empty cell in column 'i'"),
@@ -171,6 +172,12 @@ def test_ids_are_text_in_sorted_order(load, names, ids):
     assert load(as_text("i,j,t", rows)).trace.ids == ids
 
 
+def test_a_table_with_too_many_cells_is_refused(load, monkeypatch):
+    monkeypatch.setattr(table, "MOST_CELLS", 11)
+    with pytest.raises(InputError, match="4 rows of 3 columns"):
+        load(CLEAN)
+
+
 def test_options_settle_what_is_ambiguous(load):
     assert events(load("t;i;j\n20;1;2\n40;2;3\n1.060;1;3\n", decimal="comma")) == EXPECTED
     assert events(load(zipped({"a.csv": "x", "b/c.csv": CLEAN}), member="c.csv")) == EXPECTED
@@ -211,8 +218,8 @@ def test_contacts_are_the_set_of_rows_in_order(load, rows, step):
 def test_integers_are_taken_only_if_they_spell_the_text_back(monkeypatch, rows, ending):
     monkeypatch.setattr(integers, "_PIECE_BYTES", 50)
     monkeypatch.setattr(integers, "_LONGEST_LINE", 45)
-    table = integers.plain_integers(ending.join(map(",".join, rows)).encode(), ",", 2)
+    cells = integers.plain_integers(ending.join(map(",".join, rows)).encode(), ",", 2)
     if any(cell in ("07", "", "-1", "9" * 19) for row in rows for cell in row):
-        assert table is None
+        assert cells is None
     else:
-        assert [tuple(map(str, row.values())) for row in table.to_pylist()] == rows
+        assert [tuple(map(str, row.values())) for row in cells.to_pylist()] == rows

@@ -58,6 +58,7 @@ def test_a_day_is_never_taken_for_a_month(times):
         (["2024-01-02 10:00Z", "2024-01-02 11:00"], "line 3.*no time zone"),
         (["23:59:00", "00:01:00"], "line 3.*another day"),
         (["45293.003472", "45322.586910"], "`time_unit` to s or d"),
+        (["20240102", "20240131"], "seconds or a date"),
         (["0", "4000000000"], "line 3.*100 years"),
         (["0", "1e300"], "line 3.*too large"),
     ],
@@ -69,6 +70,7 @@ def test_times_that_cannot_be_trusted(times, cells, message):
 
 def test_units(times):
     assert times(1, 3, time_unit="min") == times(1, 3, header="Time (min)") == [60, 180]
+    assert times(1, 3, header="hour") == [3600, 10800]
     assert times(1, 3, time_unit="20s") == [20, 60]
     assert times("45293.0034722222", "45322.5869097222", time_unit="d") == UNIX
     assert times("45293.0034722222", "45322.5869097222", time_unit="d", start=45300) == UNIX[1:]
