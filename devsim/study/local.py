@@ -95,9 +95,9 @@ class _Worker:
         return message
 
     def stop(self) -> None:
-        self.process.kill()
-        self.process.join()
         self.pipe.close()
+        self.process.terminate()
+        self.process.join()
 
 
 def throttled(send: Callable[[float], None], seconds: float) -> Callable[[float], None]:
