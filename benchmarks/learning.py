@@ -1,10 +1,9 @@
 """Learning MNIST on the high-school trace: devsim against a plain PyTorch loop.
 
-    DEVSIM_TEST_DATA=... python -m benchmarks.learning [JOB or GROUP]...
+    python -m benchmarks.learning [JOB]...
 
-Each side runs in a process of its own. A ratio compares the simulation alone, warm, with the plain
-loop on the better of one and two threads. Whole processes include imports, data and, for devsim,
-tables, figures and the report.
+A ratio compares the simulation alone, warm, with the plain loop on the better of one and two
+threads. Whole processes include imports, data and, for devsim, tables, figures and the report.
 """
 
 import json
@@ -12,32 +11,29 @@ import os
 import shutil
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks import measure
+import devsim
+from benchmarks import measure, plain_loop, plugins
 
 HOUR = 3600
 MLP = {"model": {"kind": "mlp", "hidden": [100]}, "optimizer": {"kind": "sgd", "lr": 0.05}}
-PROTOCOLS = (
-    "age_weighted size_weighted push push_sum partitioned top_k quantised cached group isolated "
-    "fedavg central clipped"
-)
-GROUPS = {
-    "headline": {"mlp": {}},
-    "models": {
-        "adam": {"hours": 48, "optimizer": {"kind": "adam", "lr": 0.001}},
-        "decdiff": {"hours": 48, "protocol": "decdiff"},
-        "two_layers": {"hours": 48, "model": {"kind": "mlp", "hidden": [100, 100]}},
-        "linear": {"hours": 48, "model": {"kind": "linear"}},
-        "cnn": {"hours": 6, "model": {"kind": "cnn"}},
-        "batch_norm": {"hours": 24, "model": {"kind": "batch_norm_mlp"}},
-    },
-    "protocols": {kind: {"hours": 12, "protocol": kind} for kind in PROTOCOLS.split()},
+JOBS = {
+    "mlp": {},
+    "adam": {"hours": 24, "optimizer": {"kind": "adam", "lr": 0.001}},
+    "decdiff": {"hours": 24, "protocol": "decdiff"},
+    "two_layers": {"hours": 24, "model": {"kind": "mlp", "hidden": [100, 100]}},
+    "linear": {"hours": 24, "model": {"kind": "linear"}},
+    "cnn": {"hours": 3, "model": {"kind": "cnn"}},
+    "cnn_evaluation": {"window": "15min", "model": {"kind": "cnn"}, "every": 1, "trains": False},
+    "batch_norm": {"hours": 24, "model": {"kind": "batch_norm_mlp"}},
+    "study": {"hours": 12, "every": 4, "compare": ["average", "decdiff"], "replicates": 3},
 }
-JOBS = {name: job for group in GROUPS.values() for name, job in group.items()}
-PLUGINS = Path(__file__).with_name("plugins.py")
 
 
 def scenario_of(job, folder):
@@ -46,85 +42,113 @@ def scenario_of(job, folder):
         (folder / "MNIST/raw").mkdir(parents=True)
         for archive in (data / "MNIST/raw").glob("*.gz"):
             shutil.copyfile(archive, folder / "MNIST/raw" / archive.name)
-    trace = data / "sociopatterns/highschool_2012.csv.gz"
+    trace = {"kind": "trace", "path": str(data / "sociopatterns/highschool_2012.csv.gz")}
+    accuracy = {"every": job.get("every", 0) * HOUR, "test_samples": 1000}
     return {
         "duration": job["hours"] * HOUR if "hours" in job else None,
-        "contacts": {"kind": "trace", "path": str(trace), "core": True},
+        "replicates": job.get("replicates", 1),
+        "contacts": trace | ({"end": job["window"]} if "window" in job else {"core": True}),
         "learning": {
             "dataset": {"kind": "mnist", "root": str(folder)},
             "partition": {"kind": "dirichlet", "alpha": 0.5},
             **{key: job.get(key, default) for key, default in MLP.items()},
-            "clock": {"kind": "poisson", "mean_interval": "30min"},
+            "clock": {"mean_interval": 1800 if job.get("trains", True) else 10**9},
         },
         "protocol": job.get("protocol", "average"),
-        "probes": {},
+        "probes": {"accuracy": accuracy} if "every" in job else {},
+        "compare": {"protocol": job["compare"]} if "compare" in job else {},
     }
 
 
-def simulate(path, arrays):
-    """Print the warm time of a scenario, and save its contacts, data and split for the baseline."""
-    import benchmarks.plugins  # noqa: F401
-    import devsim
-
-    devsim.Simulation(devsim.load(path, {"duration": "20min"})).run()
-    simulation = devsim.Simulation(devsim.load(path))
-    print(measure.seconds(simulation.run), simulation.end / 1e9)
+def describe(keys, simulation):
+    """Return the job, and its contacts, data and split, as the plain loop takes them."""
     task, block = simulation.devices[0].fleet.bank.task, simulation.network.contacts
-    np.savez(
-        arrays,
-        contacts=np.stack([block.time / 1e9, block.first, block.second], 1),
-        pool=task.holdings.pool,
-        sizes=task.holdings.size,
+    probes = simulation.settings.probes.values()
+    job = {
+        "learning": keys["learning"],
+        "protocols": keys["compare"].get("protocol", [keys["protocol"]]) * keys["replicates"],
+        "interval": keys["learning"]["clock"]["mean_interval"],
+        "end": simulation.end / 1e9,
+        "readings": [time / 1e9 for probe in probes for time in probe.times(simulation.end)],
+    }
+    return job, {
+        "contacts": np.stack([block.time / 1e9, block.first, block.second], 1),
+        "pool": task.holdings.pool,
+        "sizes": task.holdings.size,
         **{f"x_{part}": getattr(task.data, part).raw for part in ("train", "test")},
         **{f"y_{part}": getattr(task.data, part).labels for part in ("train", "test")},
-    )
+    }
 
 
-def plain(scenario, arrays, end, readings=()):
-    """Run the baseline on the number of threads that was faster in a short trial."""
-    job = {"learning": scenario["learning"], "protocol": scenario["protocol"], "interval": 1800}
+def warm_runs(keys, job):
+    """Return devsim's seconds for all the runs of a job, and the last of them."""
+    total = 0.0
+    for number, protocol in enumerate(job["protocols"]):
+        scenario = devsim.load(keys | {"compare": {}, "protocol": protocol})
+        devsim.Simulation(scenario).fork({"probes": {}}).run("10min")
+        simulation = devsim.Simulation(scenario, number // len(set(job["protocols"])))
+        total += measure.seconds(simulation.run)
+    return total, simulation
 
-    def run(end, threads):
-        described = job | {"end": end, "readings": [time for time in readings if time <= end]}
-        return measure.process(
-            "-m", "benchmarks.plain_loop", json.dumps(described), arrays, threads
-        )
 
-    trial = min(end / 3, 8 * HOUR)
-    return run(end, min((1, 2), key=lambda threads: float(run(trial, threads).output)))
+def best_threads(job, arrays):
+    """Return the number of threads on which the plain loop was faster in a short trial."""
+    trial = job | {"protocol": job["protocols"][0], "end": min(job["end"] / 8, 3 * HOUR)}
+    trial["readings"] = job["readings"][:1]
+    times = {}
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        times[threads] = plain_loop.run(trial, arrays)
+    return min(times, key=times.get)
+
+
+def operations(simulation, job):
+    """Return the floating-point operations that the job takes as dense products."""
+    model, sample = simulation.devices[0].model, torch.zeros(32, 1, 28, 28)
+    with FlopCounterMode(display=False) as counter:
+        logits = model(sample)
+        forward = counter.get_total_flops()
+        logits.sum().backward()
+    steps = simulation.results.metrics.query("metric == 'train_steps'").value.iloc[-1]
+    scored = len(job["readings"]) * len(simulation.devices) * 1000 / len(sample)
+    return (steps * counter.get_total_flops() + scored * forward) * len(job["protocols"])
+
+
+@cache
+def multiply_rate():
+    """Return the operations a second of a large float32 product on all cores."""
+    square = np.ones((2000, 2000), np.float32)
+    return 2 * len(square) ** 3 / measure.seconds(lambda: square @ square, repeats=4)
 
 
 def row(name, folder):
-    scenario, path, arrays = (
-        scenario_of(JOBS[name], folder),
-        folder / "job.yaml",
-        folder / "job.npz",
-    )
-    path.write_text(json.dumps(scenario))
-    warm, end = map(
-        float, measure.process("-m", __spec__.name, "--simulate", path, arrays).output.split()
-    )
-    whole = measure.process(
-        "-m", "devsim", "run", path, "--out", folder / name, "--plugin", PLUGINS
-    )
-    baseline = plain(scenario, arrays, end)
+    keys, path, stored = scenario_of(JOBS[name], folder), folder / "job.yaml", folder / "job.npz"
+    job, arrays = describe(keys, devsim.Simulation(devsim.load(keys)))
+    path.write_text(json.dumps(keys))
+    np.savez(stored, **arrays)
+    warm, simulation = warm_runs(keys, job)
+    command = ("run", path, "--out", folder / name, "--plugin", plugins.__file__)
+    whole = measure.process("-m", "devsim", *command)
+    threads = best_threads(job, arrays)
+    baseline = measure.process("-m", plain_loop.__name__, json.dumps(job), stored, threads)
     loop = float(baseline.output)
     return (
-        f"{name}, {end / HOUR:.0f} h",
-        f"{loop:.2f} s",
+        f"{name}, {job['end'] / HOUR:.3g} h",
+        f"{loop:.1f} s",
         f"{warm:.2f} s",
         f"{loop / warm:.1f}x",
-        f"{baseline.seconds:.1f} s, {whole.seconds:.1f} s ({baseline.seconds / whole.seconds:.1f}x)",
-        f"{baseline.peak_megabytes:.0f} MB, {whole.peak_megabytes:.0f} MB",
+        f"{operations(simulation, job) / warm / multiply_rate():.0%}",
+        f"{baseline.seconds:.1f} s, {whole.seconds:.1f} s",
+        f"{baseline.peak_megabytes:,.0f} MB, {whole.peak_megabytes:,.0f} MB",
     )
 
 
-def main(names):
-    chosen = [job for name in names or GROUPS for job in GROUPS.get(name, [name])]
-    header = ("job", "plain", "devsim", "ratio", "whole process (plain, devsim)", "peak memory")
+def main(names=()):
+    print(f"Matrix products run at {multiply_rate() / 1e9:.0f} GFLOP/s.\n")
+    header = ("job", "plain", "devsim", "ratio", "of that rate", "whole process (plain, devsim)")
     with tempfile.TemporaryDirectory() as folder:
-        measure.table(header, (row(name, Path(folder)) for name in chosen))
+        measure.table((*header, "peak memory"), (row(name, Path(folder)) for name in names or JOBS))
 
 
 if __name__ == "__main__":
-    simulate(*sys.argv[2:]) if sys.argv[1:2] == ["--simulate"] else main(sys.argv[1:])
+    main(sys.argv[1:])

@@ -1,6 +1,5 @@
 """What every benchmark shares: a stopwatch, peak memory and a table."""
 
-import os
 import subprocess
 import sys
 import time
@@ -24,16 +23,20 @@ class Process(NamedTuple):
     output: str
 
 
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+"""A process inherits its parent's peak memory, so a small one stands between."""
+
+
 def process(*arguments: object) -> Process:
     """Run Python with `arguments` in a fresh process, and measure the whole of it (Linux)."""
     start = time.perf_counter()
-    command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
-        output = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{' '.join(command)} failed")
-    return Process(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, output)
+    command = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, arguments)]
+    output, _, peak = subprocess.check_output(command, text=True).strip().rpartition("\n")
+    return Process(time.perf_counter() - start, int(peak) * 1024 / 1e6, output)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

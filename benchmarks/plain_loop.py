@@ -4,6 +4,8 @@ It holds a module, an optimiser and ready-made tensors for each device, and aver
 in place. It uses nothing of devsim's but the job's description, which `learning.py` prepares.
 """
 
+import json
+import sys
 import time
 
 import numpy as np
@@ -228,10 +230,12 @@ def run(job, arrays, processor="cpu"):
     return time.perf_counter() - start
 
 
-if __name__ == "__main__":
-    import json
-    import sys
+def run_all(job, arrays):
+    """Return the seconds of a study's runs, one after another."""
+    return sum(run(job | {"protocol": protocol}, arrays) for protocol in job["protocols"])
 
+
+if __name__ == "__main__":
     torch.set_num_threads(int(sys.argv[3]))
     with np.load(sys.argv[2]) as file:
-        print(run(json.loads(sys.argv[1]), dict(file)))
+        print(run_all(json.loads(sys.argv[1]), dict(file)))
