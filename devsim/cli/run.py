@@ -28,6 +28,9 @@ def run(
     assignments: Assignments = None,
     quick: Quick = False,
     plugin: Plugins = None,
+    device: Annotated[
+        str, typer.Option(metavar="cpu|cuda", help="Where the models are kept and trained.")
+    ] = "cpu",
     jobs: Jobs = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
@@ -55,7 +58,7 @@ def run(
     from devsim.study.plan import WHOLE, Plan
     from devsim.study.runner import Options, carry_out
 
-    options = Options.checked(jobs, cluster, shard, reuse or (), checkpoint_every)
+    options = Options.checked(jobs, cluster, shard, reuse or (), checkpoint_every, device=device)
     console.load_plugins(plugin)
     plan = Plan(api.load(scenario, console.overrides(assignments), quick=quick))
     if out is None:

@@ -15,6 +15,11 @@ Floats = NDArray[np.floating[Any]]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def on_host(array: Any) -> Array:
+    """Return a NumPy array as it is, or a tensor as one, which waits for the GPU that holds it."""
+    return array if isinstance(array, np.ndarray) else cast(Array, array.cpu().numpy())
+
+
 def kernel(function: Function) -> Function:
     """Compile with Numba, cached on disk and free of the GIL so that threads can share work."""
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))

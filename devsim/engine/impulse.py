@@ -33,7 +33,7 @@ class Blow(Settings):
             change[: task.layout.parameter_count] = random.normal(size=task.layout.parameter_count)
         if size:
             change = change * (size / np.linalg.norm(change))
-        fleet.bank.weights[device] += change
+        fleet.bank.weights[device] += fleet.bank.put(change)
         return device, change
 
 

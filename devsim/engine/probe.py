@@ -53,6 +53,8 @@ class Probe(Component, ABC):
     needs_coefficients: ClassVar[bool] = False
     """Whether it is refused under a protocol that does not merge by scalar weights."""
     needs_impulse: ClassVar[bool] = False
+    runs_on_gpu: ClassVar[bool] = False
+    """Whether it can read models when the bank's rows are tensors."""
 
     @model_validator(mode="after")
     def _limit_readings(self) -> Self:

@@ -1,21 +1,30 @@
 """The bank: every device's model as one row of a matrix."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import torch
 from scipy.special import logsumexp
-from torch import nn
+from torch import Tensor, nn
 
-from devsim.core.arrays import Array, Floats, Indices
+from devsim.contacts.network import Block
+from devsim.core.arrays import Array, Floats, Indices, on_host
 from devsim.core.state import State
 from devsim.core.threads import Threads
+from devsim.diffusion.groups import pool
+from devsim.diffusion.mixing import Pull, mix
 from devsim.learning.data import Samples
 from devsim.learning.dense_executor import DenseExecutor
 from devsim.learning.executor import Executor, Rows
 from devsim.learning.minibatches import Sampler, Steps
 from devsim.learning.module_executor import ModuleExecutor
 from devsim.learning.task import Task
+
+if TYPE_CHECKING:
+    from devsim.learning.gpu.processor import Gpu
 
 WORK_PER_SHARE = 200_000
 """Parameters times steps: less than this is not worth handing to another thread."""
@@ -31,29 +40,51 @@ Watcher = Callable[[Steps, Floats], None]
 
 
 class Bank:
-    """Trains and scores rows. No result depends on the threads, or on how steps are batched."""
+    """Trains, scores and mixes rows. No result depends on the threads, or on how work is batched.
+
+    The rows are NumPy arrays here and tensors in `GpuBank`. Code for both brings its own arrays
+    to them with `put`, and reads them with `on_host`.
+    """
+
+    gpu: Gpu | None = None
 
     def __init__(self, task: Task, state: State, threads: Threads, size: int | None = None) -> None:
         self.task = task
         self.size = size = size or task.devices
+        self._state, self._threads = state, threads
         layout, optimizer = task.layout, f"{task.settings.optimizer.kind}{task.rule.moments}"
         moments = (size, task.rule.moments, layout.parameter_count)
         self.rows = Rows(
-            state.claim("bank/weights", self._initial_weights),
-            state.zeros(f"bank/{optimizer}/moments", moments, layout.dtype),
-            state.zeros(f"bank/{optimizer}/steps", size),
-            state.claim(
+            self.claim("bank/weights", self._initial_weights),
+            self.claim(f"bank/{optimizer}/moments", lambda: np.zeros(moments, layout.dtype)),
+            self.claim(f"bank/{optimizer}/steps", lambda: np.zeros(size, np.int64)),
+            self.claim(
                 "bank/counters", lambda: np.tile(layout.counters_of(task.new_module(0)), (size, 1))
             ),
         )
         self.weights = self.rows.weights
         self.accepted = state.zeros("bank/accepted", size)
         self.watchers: list[Watcher] = []
-        self.executor: Executor = (DenseExecutor if layout.widths else ModuleExecutor)(
-            task, self.rows
-        )
-        self._threads = threads
+        self._prepare()
+
+    def _prepare(self) -> None:
+        task = self.task
+        kind = DenseExecutor if task.layout.widths else ModuleExecutor
+        self.executor: Executor = kind(task, self.rows)
         self._judge = None if task.held_out is None else self.scorer(task.held_out)
+
+    def claim(self, name: str, make: Callable[[], Array]) -> Any:
+        """Claim an array of the run's state, and keep it where the rows are."""
+        return self._state.claim(name, make)
+
+    @property
+    def tensor(self) -> Tensor:
+        """The weights themselves, as a tensor."""
+        return torch.as_tensor(self.weights)
+
+    def put(self, array: Array) -> Any:
+        """Return an array's values where the rows are."""
+        return array
 
     def _initial_weights(self) -> Floats:
         weights = np.empty((self.size, self.task.layout.size), self.task.layout.dtype)
@@ -70,8 +101,12 @@ class Bank:
             before = self.weights[due.device]
             finite[turns == turn] = self._train(due, sampler or self.task.sampler)
             for watcher in self.watchers:
-                watcher(due, self.weights[due.device] - before)
+                watcher(due, on_host(self.weights[due.device] - before))
         return finite
+
+    def late_failures(self) -> list[tuple[int, int]]:
+        """Return the time and device of each step that `train` passed before it knew better."""
+        return []
 
     def _train(self, steps: Steps, sampler: Sampler) -> Array:
         finite = np.empty(len(steps), np.bool_)
@@ -122,10 +157,29 @@ class Bank:
 
         return score
 
+    def scores(self, samples: Samples, devices: Array) -> Floats:
+        """Return a row for each of `devices`: its accuracy and mean cross-entropy on `samples`."""
+        score, scores = self.scorer(samples), np.empty((len(devices), 2))
+
+        def evaluate(k: int) -> None:
+            scores[k] = score(int(devices[k]))
+
+        self._threads.run(evaluate, range(len(devices)))
+        return scores
+
+    def mix(self, contacts: Block, first: Pull, second: Pull, columns: range | None = None) -> None:
+        """Move each end of each contact by its share of the way toward the other."""
+        mix(self.weights, contacts, first, second, self._threads, columns)
+
+    def pool(self, devices: Array, shares: Floats) -> None:
+        """Give `devices` their mean, weighted by `shares`."""
+        pool(self.weights, devices, shares)
+
     def reset_optimizers(self, devices: Array) -> None:
         self.rows.moments[devices] = 0
         self.rows.optimizer_steps[devices] = 0
 
     def module(self, device: int) -> nn.Module:
         """Return a copy of a device's model, in evaluation mode."""
-        return self.task.module_with(self.weights[device], self.rows.counters[device]).eval()
+        row, counters = on_host(self.weights[device]), on_host(self.rows.counters[device])
+        return self.task.module_with(row, counters).eval()

@@ -19,6 +19,11 @@ class Slot(NamedTuple):
     def view(self, row: Tensor) -> Tensor:
         return row[self.columns].as_strided(self.shape, self.strides)
 
+    def views(self, rows: Tensor) -> Tensor:
+        """Return the tensor in each of the rows, stacked."""
+        shape, strides = (len(rows), *self.shape), (rows.stride(0), *self.strides)
+        return rows[:, self.columns].as_strided(shape, strides)
+
 
 def _slots(tensors: Iterable[tuple[str, Tensor]], start: int, transposed: bool) -> list[Slot]:
     slots = []

@@ -50,3 +50,5 @@ class Learning(Settings):
     """Undo steps that do not help."""
     dtype: Literal["float32", "float64"] = "float32"
     """The precision of the weights."""
+    tf32: bool = False
+    """Let a GPU round the factors of float32 products to 10 bits, for speed. A CPU ignores it."""

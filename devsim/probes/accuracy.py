@@ -21,6 +21,7 @@ class Accuracy(Probe):
     """Use this many test samples, the same at every reading. By default all."""
 
     default_points = 20
+    runs_on_gpu = True
 
     def samples_scored(self, task: "Task") -> int:
         return len(task.data.test[: self.test_samples])
@@ -28,11 +29,6 @@ class Accuracy(Probe):
     def read(self, fleet: Fleet) -> Iterator[Reading]:
         bank = fleet.bank
         samples = bank.task.data.test.some(self.test_samples, fleet.streams.generator("test set"))
-        score, scores = bank.scorer(samples), np.empty((fleet.size, 2))
-
-        def evaluate(device: int) -> None:
-            scores[device] = score(device)
-
-        fleet.threads.run(evaluate, range(fleet.size))
+        scores = bank.scores(samples, np.arange(fleet.size))
         yield Reading.mean_of("accuracy", scores[:, 0])
         yield Reading.mean_of("loss", scores[:, 1])

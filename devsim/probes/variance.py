@@ -1,13 +1,16 @@
 """How far the models are from agreeing."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from devsim.core.arrays import Floats, summing_kernel
+from devsim.core.arrays import Floats, on_host, summing_kernel
 from devsim.engine.probe import Probe, Reading
 from devsim.protocols.fleet import Fleet
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 COLUMNS = 4096
 """Summed at once. It is fixed so that the sums do not depend on the number of threads."""
@@ -21,18 +24,34 @@ class Variance(Probe):
 
     kind: Literal["variance"] = "variance"
 
+    runs_on_gpu = True
+
     def read(self, fleet: Fleet) -> Iterator[Reading]:
-        rows, count = fleet.bank.weights, fleet.bank.task.layout.parameter_count
-        starts = range(0, count, COLUMNS)
-        sums = np.empty((len(starts), fleet.size, 3))
-
-        def add_up(tile: int) -> None:
-            _sums(rows, starts[tile], min(starts[tile] + COLUMNS, count), sums[tile])
-
-        fleet.threads.run(add_up, range(len(starts)))
-        distance, mean, square = sums.sum(0).T / count
+        bank, count = fleet.bank, fleet.bank.task.layout.parameter_count
+        sums = _on_gpu(bank.tensor[:, :count]) if bank.gpu else _on_cpu(fleet, count)
+        distance, mean, square = sums / count
         yield Reading.mean_of("variance", distance)
         yield Reading.mean_of("variance_within", square - mean**2)
+
+
+def _on_gpu(rows: "Tensor") -> Floats:
+    sums = rows.new_zeros(3, len(rows)).double()
+    for narrow in rows.split(COLUMNS, 1):
+        tile = narrow.double()
+        for total, terms in zip(sums, [(tile - tile.mean(0)) ** 2, tile, tile**2], strict=True):
+            total += terms.sum(1)
+    return on_host(sums)
+
+
+def _on_cpu(fleet: Fleet, count: int) -> Floats:
+    starts = range(0, count, COLUMNS)
+    sums = np.empty((len(starts), fleet.size, 3))
+
+    def add_up(tile: int) -> None:
+        _sums(fleet.bank.weights, starts[tile], min(starts[tile] + COLUMNS, count), sums[tile])
+
+    fleet.threads.run(add_up, range(len(starts)))
+    return np.asarray(sums.sum(0).T)
 
 
 @summing_kernel

@@ -1,6 +1,6 @@
 """Cached-DFL: Wang, Xiong, Cao, Li and Liu, arXiv 2408.14001."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -22,8 +22,8 @@ class _Caches(NamedTuple):
     """Devices x capacity x (origin, stamp, copy), freshest first. Unused ones are -1."""
     latest: Times
     """The copy of each device's present model, or -1."""
-    copies: Floats
     holders: Times
+    """How many entries, and devices' `latest`, name each copy."""
 
 
 class Cached(Protocol):
@@ -39,6 +39,8 @@ class Cached(Protocol):
     max_age: Interval = Duration(2 * HOUR)
     """A model that left its own device longer ago than this is no longer used."""
 
+    runs_on_gpu = True
+
     @property
     def extra_rows(self) -> int:
         return self.capacity + 1
@@ -49,46 +51,66 @@ class Cached(Protocol):
     def attach(self, fleet: Fleet) -> None:
         self._caches(fleet)
 
-    def _caches(self, fleet: Fleet) -> _Caches:
-        state, rows, name = fleet.state, fleet.bank.weights, f"protocol/cache{self.capacity}"
-        count = fleet.size * self.extra_rows
-        return _Caches(
+    def _caches(self, fleet: Fleet) -> tuple[_Caches, Any]:
+        """Return the books, and the copies of models, which lie where the bank does."""
+        state, layout, name = fleet.state, fleet.bank.task.layout, f"protocol/cache{self.capacity}"
+        shape = fleet.size * self.extra_rows, layout.size
+        caches = _Caches(
             state.claim(f"{name}/entries", lambda: np.full((fleet.size, self.capacity, 3), -1)),
             state.claim(f"{name}/latest", lambda: np.full(fleet.size, -1)),
-            state.zeros(f"{name}/copies", (count, rows.shape[1]), rows.dtype),
-            state.zeros(f"{name}/holders", count),
+            state.zeros(f"{name}/holders", shape[0]),
         )
+        return caches, fleet.bank.claim(f"{name}/copies", lambda: np.zeros(shape, layout.dtype))
 
     def merge(self, fleet: Fleet, contacts: Block) -> None:
-        _trade(
-            self._caches(fleet), fleet.bank.weights, contacts.time, contacts.first, contacts.second
-        )
+        (caches, copies), bank = self._caches(fleet), fleet.bank
+        uncopied = caches.latest < 0
+        _trade(caches, contacts.time, contacts.first, contacts.second)
+        devices = np.flatnonzero(uncopied & (caches.latest >= 0))
+        if bank.gpu:
+            copies[bank.put(caches.latest[devices])] = bank.weights[bank.put(devices)]
+        else:
+            _copy(copies, caches.latest, bank.weights, devices)
 
     def train(self, fleet: Fleet, steps: Steps) -> Array:
-        caches, bank = self._caches(fleet), fleet.bank
+        (caches, _), bank = self._caches(fleet), fleet.bank
         devices = np.unique(steps.device)
         outdated = caches.latest[devices]
         caches.holders[outdated[outdated >= 0]] -= 1
         caches.latest[devices] = -1
-        oldest, sizes = steps.time - int(self.max_age), bank.task.holdings.size
-        turn = steps.turns()
+        oldest, turn = steps.time - int(self.max_age), steps.turns()
         # Once a device's whole cache is too old, the rest of its steps can go in one batch.
         absorbs = caches.entries[steps.device, 0, STAMP] >= np.maximum(oldest, 0)
         finite = np.empty(len(steps), np.bool_)
         for step in range(turn[absorbs].max(initial=-1) + 1):
             due = np.flatnonzero(absorbs & (turn == step))
             finite[due] = bank.train(steps[due])
-            fleet.threads.run(
-                lambda part: _absorb(caches, bank.weights, sizes, steps.device[part], oldest[part]),
-                [due[share] for share in fleet.threads.shares(len(due))],
-            )
+            self._absorb(fleet, steps.device[due], oldest[due])
         finite[~absorbs] = bank.train(steps[~absorbs])
         return finite
 
+    def _absorb(self, fleet: Fleet, devices: Indices, oldest: Times) -> None:
+        """Take a running mean over each device's cache, an entry at a time."""
+        (caches, copies), bank = self._caches(fleet), fleet.bank
+        which, pulls = _running_means(caches, bank.task.holdings.size, devices, oldest)
+        if not bank.gpu:
+            return fleet.threads.run(
+                lambda part: _approach(
+                    bank.weights, copies, devices[part], which[part], pulls[part]
+                ),
+                fleet.threads.shares(len(devices)),
+            )
+        own, pulls = bank.put(devices), pulls.astype(bank.task.layout.dtype)
+        rows = bank.tensor[own]
+        for copy, pull in zip(bank.put(which.T), bank.put(pulls.T[..., None]), strict=True):
+            rows.lerp_(copies[copy], pull)
+        bank.tensor[own] = rows
+        return None
+
 
 @kernel
-def _trade(caches: _Caches, rows: Floats, time: Times, first: Indices, second: Indices) -> None:
-    entries, latest, copies, holders = caches
+def _trade(caches: _Caches, time: Times, first: Indices, second: Indices) -> None:
+    entries, latest, holders = caches
     capacity = entries.shape[1]
     offers = np.empty((2 * capacity + 2, 3), np.int64)
     for k in range(len(time)):
@@ -97,8 +119,6 @@ def _trade(caches: _Caches, rows: Floats, time: Times, first: Indices, second: I
             if latest[device] < 0:
                 latest[device] = free = holders.argmin()
                 holders[free] = 1
-                for column in range(rows.shape[1]):
-                    copies[free, column] = rows[device, column]
             offers[side, ORIGIN], offers[side, STAMP] = device, time[k]
             offers[side, COPY] = latest[device]
             for slot in range(capacity):
@@ -129,15 +149,33 @@ def _keep_freshest(cache: Times, device: int, offers: Times, holders: Times) -> 
 
 
 @kernel
-def _absorb(caches: _Caches, rows: Floats, sizes: Times, devices: Indices, oldest: Times) -> None:
+def _copy(copies: Floats, latest: Times, rows: Floats, devices: Times) -> None:
+    for device in devices:
+        copy, row = copies[latest[device]], rows[device]
+        for column in range(len(row)):
+            copy[column] = row[column]
+
+
+@kernel
+def _running_means(
+    caches: _Caches, sizes: Times, devices: Indices, oldest: Times
+) -> tuple[Times, Floats]:
+    """Return the copy in each entry of each device's cache, and the pull toward it."""
+    shape = len(devices), caches.entries.shape[1]
+    which, pulls = np.zeros(shape, np.int64), np.zeros(shape)
     for k, device in enumerate(devices):
-        row, total = rows[device], sizes[device]
-        for entry in caches.entries[device]:
+        total = sizes[device]
+        for slot, entry in enumerate(caches.entries[device]):
             if entry[ORIGIN] >= 0 and entry[STAMP] >= oldest[k]:
                 total += sizes[entry[ORIGIN]]
-                pull, other = (
-                    row.dtype.type(sizes[entry[ORIGIN]] / total),
-                    caches.copies[entry[COPY]],
-                )
-                for column in range(len(row)):
-                    row[column] += pull * (other[column] - row[column])
+                which[k, slot], pulls[k, slot] = entry[COPY], sizes[entry[ORIGIN]] / total
+    return which, pulls
+
+
+@kernel
+def _approach(rows: Floats, copies: Floats, devices: Indices, which: Times, pulls: Floats) -> None:
+    for k, device in enumerate(devices):
+        for slot in np.flatnonzero(pulls[k]):
+            row, other, pull = rows[device], copies[which[k, slot]], rows.dtype.type(pulls[k, slot])
+            for column in range(len(row)):
+                row[column] += pull * (other[column] - row[column])

@@ -36,4 +36,4 @@ class Central(Contactless):
 
     def _show(self, fleet: Fleet) -> None:
         for array in (fleet.bank.weights, fleet.bank.rows.counters):
-            array[1:] = array[0].copy()
+            array[1:] = array[0]

@@ -1,15 +1,16 @@
 """DecDiff (Valerio et al., arXiv 2312.04504), as in Eq. 9 of arXiv 2607.03171."""
 
 import math
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from devsim.contacts.network import Block
-from devsim.core.arrays import Array, Floats, Indices, Times, kernel, summing_kernel
+from devsim.core.arrays import Array, Floats, Indices, Times, kernel, on_host, summing_kernel
 from devsim.protocols.fleet import Fleet
-from devsim.protocols.pairs import spread
+from devsim.protocols.pairs import rounds, spread
 from devsim.protocols.protocol import Protocol
 
 
@@ -23,6 +24,8 @@ class DecDiff(Protocol):
     """Count the device in the mean, as Eq. 9 reads. DecDiff's authors' own code does not."""
     norm: Literal["model", "tensor"] = "model"
     """Take one norm for the model, as Eq. 9 reads, or one a tensor, as the authors' code does."""
+
+    runs_on_gpu = True
 
     @property
     def has_coefficients(self) -> bool:
@@ -38,17 +41,38 @@ class DecDiff(Protocol):
         return 0.5 if self.include_self else 1.0
 
     def merge(self, fleet: Fleet, contacts: Block) -> None:
-        rows, pulls = fleet.bank.weights, np.empty(len(contacts))
         edges = fleet.bank.task.layout.edges
         if self.norm == "model":
             edges = edges[[0, -1]]
+        pulls = (self._on_gpu if fleet.bank.gpu else self._on_cpu)(fleet, contacts, edges)
+        fleet.mix_followers(contacts, pulls, pulls)
+
+    def _on_cpu(self, fleet: Fleet, contacts: Block, edges: Times) -> Floats:
+        rows, pulls = fleet.bank.weights, np.empty(len(contacts))
 
         def approach(which: Array) -> None:
             first, second = contacts.first[which], contacts.second[which]
             pulls[which] = _approach(rows, edges, first, second, self._reach, self.s)
 
         spread(fleet, contacts, approach)
-        fleet.mix_followers(contacts, pulls, pulls)
+        return pulls
+
+    def _on_gpu(self, fleet: Fleet, contacts: Block, edges: Times) -> Floats:
+        import torch
+
+        rows, order, pulls = fleet.bank.tensor, [], []
+        for places, ends in rounds(fleet, contacts):
+            pairs = rows[ends]
+            for start, stop in pairwise(edges.tolist()):
+                own, peer = pairs[..., start:stop].unbind(1)
+                gap = peer - own
+                pull = 1 / (gap.norm(dim=1, dtype=torch.float64) + self.s / self._reach)
+                own += gap.mul_(pull[:, None].to(gap.dtype))
+                peer -= gap
+            rows[ends] = pairs
+            order.append(places)
+            pulls.append(pull)
+        return on_host(torch.cat(pulls))[np.concatenate(order).argsort()]
 
 
 @kernel

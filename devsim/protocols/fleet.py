@@ -14,6 +14,7 @@ from devsim.core.state import State
 from devsim.core.streams import Streams
 from devsim.core.threads import Threads
 from devsim.core.time import readable
+from devsim.diffusion.groups import pool
 from devsim.diffusion.mixing import Pull, mix
 
 if TYPE_CHECKING:
@@ -96,7 +97,7 @@ class Fleet:
     def mix(self, contacts: Block, first: Pull, second: Pull) -> None:
         """Move each end of each contact by its share of the way toward the other."""
         if self.has_models:
-            mix(self.bank.weights, contacts, first, second, self.threads)
+            self.bank.mix(contacts, first, second)
         self.mix_followers(contacts, first, second)
 
     def mix_followers(self, contacts: Block, first: Pull, second: Pull) -> None:
@@ -106,10 +107,10 @@ class Fleet:
 
     def pool(self, devices: Array, shares: Floats) -> None:
         """Give `devices` their weighted mean. `shares` has a share for each, and sums to 1."""
-        for rows in [*self._followers.values(), *([self.bank.weights] if self.has_models else [])]:
-            everyone = np.zeros(self.size, rows.dtype)
-            everyone[devices] = shares
-            rows[devices] = np.einsum("d,dp->p", everyone, rows)
+        if self.has_models:
+            self.bank.pool(devices, shares)
+        for rows in self._followers.values():
+            pool(rows, devices, shares)
 
     def diverged(self, time: int, device: int) -> None:
         """Note that a device's weights stopped being finite."""
@@ -117,6 +118,8 @@ class Fleet:
 
     def check_finite(self) -> None:
         """Raise for the earliest such note: work is not done in order of time."""
+        if self.has_models:
+            self._failures += self.bank.late_failures()
         if self._failures:
             time, device = min(self._failures)
             raise DivergedError(

@@ -14,6 +14,7 @@ class Group(Protocol):
     kind: Literal["group"] = "group"
     needs_models = False
     takes_whole_instants = True
+    runs_on_gpu = True
 
     @property
     def has_coefficients(self) -> bool:

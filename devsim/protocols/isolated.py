@@ -12,6 +12,7 @@ class Contactless(Protocol):
 
     uses_contacts = False
     needs_models = False
+    runs_on_gpu = True
 
     @property
     def has_coefficients(self) -> bool:

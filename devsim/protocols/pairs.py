@@ -1,6 +1,9 @@
 """Tools for lists of contacts: groups, repeats, and a random choice for each."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +12,9 @@ from devsim.core.arrays import Array, Indices, Times, kernel
 from devsim.core.streams import subkey
 from devsim.diffusion.groups import group_roots
 from devsim.protocols.fleet import Fleet
+
+if TYPE_CHECKING:
+    from devsim.learning.gpu.merging import Round
 
 WORK_PER_THREAD = 200_000
 """Parameters times contacts: less than this is not worth handing to another thread."""
@@ -25,6 +31,14 @@ def spread(fleet: Fleet, contacts: Block, work: Callable[[Array], None]) -> None
     by_group = np.argsort(group, kind="stable")  # A group's rows then stay in cache.
     shares = [by_group[dealt[by_group] == k] for k in range(min(lists, len(sizes)))]
     return fleet.threads.run(work, shares)
+
+
+def rounds(fleet: Fleet, contacts: Block) -> Iterator[Round]:
+    """For a GPU: yield the contacts in rounds, within each of which they share no device."""
+    from devsim.learning.gpu import merging
+
+    assert fleet.bank.gpu
+    return merging.rounds(fleet.bank.gpu, fleet.bank.tensor, contacts)
 
 
 @kernel

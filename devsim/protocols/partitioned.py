@@ -5,7 +5,6 @@ from typing import Literal
 from pydantic import Field
 
 from devsim.contacts.network import Block
-from devsim.diffusion.mixing import mix
 from devsim.protocols.fleet import Fleet
 from devsim.protocols.pairs import choose
 from devsim.protocols.protocol import Protocol
@@ -18,12 +17,14 @@ class Partitioned(Protocol):
     parts: int = Field(4, ge=1, le=10_000)
     """How many parts."""
 
+    runs_on_gpu = True
+
     def exchange_bytes(self, fleet: Fleet) -> int:
         return 2 * fleet.model_bytes // self.parts
 
     def merge(self, fleet: Fleet, contacts: Block) -> None:
-        rows = fleet.bank.weights
+        size = fleet.bank.task.layout.size
         chosen = choose(fleet, "part", contacts, self.parts)
         for part in set(chosen.tolist()):
-            start, stop = (rows.shape[1] * edge // self.parts for edge in (part, part + 1))
-            mix(rows, contacts[chosen == part], 0.5, 0.5, fleet.threads, range(start, stop))
+            start, stop = (size * edge // self.parts for edge in (part, part + 1))
+            fleet.bank.mix(contacts[chosen == part], 0.5, 0.5, range(start, stop))

@@ -1,7 +1,9 @@
 """What every protocol provides, and the two usual ways to write one."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -11,7 +13,10 @@ from devsim.core.settings import Component
 from devsim.diffusion.mixing import Pull
 from devsim.learning.minibatches import Steps
 from devsim.protocols.fleet import Fleet
-from devsim.protocols.pairs import spread
+from devsim.protocols.pairs import rounds, spread
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Protocol(Component, ABC):
@@ -28,6 +33,8 @@ class Protocol(Component, ABC):
     uses_contacts: ClassVar[bool] = True
     takes_whole_instants: ClassVar[bool] = False
     """Whether all the contacts of an instant must come in one call to `merge`."""
+    runs_on_gpu: ClassVar[bool] = False
+    """Whether it works when the bank's rows are tensors, as they are if `fleet.bank.gpu` is set."""
 
     @property
     def has_coefficients(self) -> bool:
@@ -72,6 +79,7 @@ class LinearProtocol(Protocol):
     """A protocol that only decides how far each device moves toward its peer."""
 
     needs_models = False
+    runs_on_gpu = True
 
     @property
     def has_coefficients(self) -> bool:
@@ -92,7 +100,20 @@ class PairProtocol(Protocol):
     def exchange(self, fleet: Fleet, first: int, second: int, time: int) -> None:
         """Merge two devices. Other threads may be merging other devices meanwhile."""
 
+    def exchanged(self, fleet: Fleet, pairs: Tensor, ends: Tensor) -> Tensor:
+        """For a GPU: return new weights for `pairs`, a copy of the rows of the devices `ends`.
+
+        `ends` is contacts x 2, and holds no device twice. Set `runs_on_gpu` along with this.
+        """
+        raise NotImplementedError
+
     def merge(self, fleet: Fleet, contacts: Block) -> None:
+        if fleet.bank.gpu:
+            rows = fleet.bank.tensor
+            for _, ends in rounds(fleet, contacts):
+                rows[ends] = self.exchanged(fleet, rows[ends], ends)
+            return
+
         def exchange_each(which: Array) -> None:
             share = contacts[which]
             for first, second, time in np.stack(

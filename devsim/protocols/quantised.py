@@ -1,7 +1,8 @@
 """Quantised gossip: Carli, Fagnani, Frasca and Zampieri, Automatica 46 (2010)."""
 
 import math
-from typing import Literal
+from itertools import pairwise
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field
@@ -9,6 +10,9 @@ from pydantic import Field
 from devsim.core.arrays import Floats, Times, kernel
 from devsim.protocols.fleet import Fleet
 from devsim.protocols.protocol import PairProtocol
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Quantised(PairProtocol):
@@ -21,15 +25,26 @@ class Quantised(PairProtocol):
     bits: int = Field(8, ge=1, le=16)
     """The bits sent for each weight."""
 
+    runs_on_gpu = True
+
     def exchange_bytes(self, fleet: Fleet) -> int:
         layout = fleet.bank.task.layout
         ranges = 2 * len(layout.tensors) * layout.dtype.itemsize
-        return 2 * (math.ceil(layout.size * self.bits / 8) + ranges)
+        return 2 * math.ceil(layout.size * self.bits / 8 + ranges)
 
     def exchange(self, fleet: Fleet, first: int, second: int, time: int) -> None:
         edges = fleet.bank.task.layout.edges
         own, peer = fleet.bank.weights[first], fleet.bank.weights[second]
         _close_gap(own, self._grid(own, edges), peer, self._grid(peer, edges), edges)
+
+    def exchanged(self, fleet: Fleet, pairs: "Tensor", ends: "Tensor") -> "Tensor":
+        for start, stop in pairwise(fleet.bank.task.layout.edges.tolist()):
+            tensors = pairs[..., start:stop]
+            low, high = tensors.aminmax(dim=2, keepdim=True)
+            step = ((high - low) / (2**self.bits - 1)).where(high > low, 1)
+            rounded = low + step * ((tensors - low) * (1 / step)).round()
+            tensors += (rounded.flip(1) - rounded) / 2
+        return pairs
 
     def _grid(self, row: Floats, edges: Times) -> Floats:
         """Return each tensor's lowest value and spacing."""

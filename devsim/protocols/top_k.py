@@ -1,6 +1,6 @@
 """Top-k sparsification with memory (Stich, Cordonnier and Jaggi, arXiv 1809.07599), for gossip."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -8,6 +8,9 @@ from pydantic import Field
 from devsim.core.arrays import Floats, kernel
 from devsim.protocols.fleet import Fleet
 from devsim.protocols.protocol import PairProtocol
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 INDEX_BYTES = 4
 
@@ -22,13 +25,15 @@ class TopK(PairProtocol):
     share: float = Field(0.1, gt=0, lt=1)
     """The share of the weights that is sent."""
 
+    runs_on_gpu = True
+
     @property
     def extra_rows(self) -> int:
         return 1
 
     def attach(self, fleet: Fleet) -> None:
-        rows = fleet.bank.weights
-        fleet.state.zeros("protocol/sent", rows.shape, rows.dtype)
+        layout = fleet.bank.task.layout
+        fleet.bank.claim("protocol/sent", lambda: np.zeros((fleet.size, layout.size), layout.dtype))
 
     def _count(self, fleet: Fleet) -> int:
         return max(int(self.share * fleet.bank.weights.shape[1]), 1)
@@ -41,6 +46,15 @@ class TopK(PairProtocol):
         held_back = rows.shape[1] - self._count(fleet) - 1
         cuts = [_cut(rows[device], sent[device], held_back) for device in (first, second)]
         _swap(rows[first], sent[first], cuts[0], rows[second], sent[second], cuts[1])
+
+    def exchanged(self, fleet: Fleet, pairs: "Tensor", ends: "Tensor") -> "Tensor":
+        everything: Any = fleet.state.arrays["protocol/sent"]
+        sent = everything[ends]
+        change = (pairs - sent).abs()
+        cut = change.topk(min(self._count(fleet) + 1, change.shape[2]), sorted=False).values
+        sends = change > cut.amin(2, keepdim=True)
+        everything[ends] = pairs.where(sends, sent)
+        return pairs.mean(1, keepdim=True).where(sends.flip(1), pairs)
 
 
 def _cut(row: Floats, sent: Floats, rank: int) -> np.floating:

@@ -14,8 +14,11 @@ from devsim.engine.interventions import Aftermath
 from devsim.engine.log import Log
 from devsim.protocols.fleet import Fleet
 from devsim.scenario.schema import Scenario
+from devsim.simulation.hardware import Hardware
 
 if TYPE_CHECKING:
+    from devsim.learning.bank import Bank
+    from devsim.learning.gpu.processor import Gpu
     from devsim.learning.task import Task
 
 
@@ -44,16 +47,23 @@ def assemble(
     streams: Streams,
     state: State,
     log: Log,
-    threads: Threads,
+    hardware: Hardware,
 ) -> Engine:
-    bank = None
-    with own_threads(scenario):
-        if task:
-            from devsim.learning.bank import Bank
-
-            bank = Bank(task, state, threads)
+    threads = Threads(hardware.threads)
+    with hardware.turn(), own_threads(scenario):
+        bank = _bank(task, state, threads, hardware.gpu) if task else None
         fleet = Fleet(situation.network, scenario.protocol, bank, state, streams, threads)
         probes = list(scenario.probes.values())
         engine = Engine(fleet, scenario, probes, scenario.impulse, situation.away, log)
     state.drop_unclaimed()
     return engine
+
+
+def _bank(task: Task, state: State, threads: Threads, gpu: Gpu | None) -> Bank:
+    if gpu:
+        from devsim.learning.gpu.bank import GpuBank
+
+        return GpuBank(task, state, threads, gpu)
+    from devsim.learning.bank import Bank
+
+    return Bank(task, state, threads)

@@ -23,6 +23,7 @@ from devsim.scenario.schema import Scenario
 from devsim.simulation.assembly import own_threads, task_of
 
 if TYPE_CHECKING:
+    from devsim.learning.gpu.processor import Gpu
     from devsim.learning.task import Task
 
 MOST_STEPS = 10**10
@@ -49,6 +50,8 @@ class Estimate(NamedTuple):
     """How many training samples each device holds."""
     memory: int
     """Bytes, for one run."""
+    gpu_memory: int
+    """The bytes of its models and data, which a GPU would have to hold."""
     seconds: float
     """For one run on one thread."""
     notes: Sequence[str]
@@ -80,6 +83,7 @@ def estimate(scenario: Scenario) -> Estimate:
         parameters=task.layout.parameter_count if task else 0,
         samples=task.holdings.size if task else None,
         memory=_memory(scenario, network, task),
+        gpu_memory=_bank_memory(scenario, task) + _data_memory(task) if task else 0,
         seconds=seconds,
         notes=[*network.notes, *_notes(scenario, network, task)],
     )
@@ -97,7 +101,14 @@ def check(scenario: Scenario, network: Network, task: Task | None) -> None:
         )
 
 
-def refuse_too_large(scenario: Scenario, network: Network, task: Task | None) -> None:
+def refuse_too_large(
+    scenario: Scenario, network: Network, task: Task | None, gpu: Gpu | None
+) -> None:
+    if gpu and task and not gpu.has_room(needed := _bank_memory(scenario, task)):
+        raise InputError(
+            f"The models need about {needed / 1e9:,.1f} GB on the GPU, which has room for "
+            f"{gpu.room() / 1e9:,.1f} GB. Use fewer devices, a smaller model or the device 'cpu'."
+        )
     needed, present = _memory(scenario, network, task), psutil.virtual_memory().total
     if needed > present:
         raise InputError(
@@ -122,10 +133,17 @@ def _memory(scenario: Scenario, network: Network, task: Task | None) -> int:
             probe.times(network.end)
         )
     if task:
-        rows = 1 + task.rule.moments + scenario.protocol.extra_rows
-        total += network.size * rows * task.layout.size * task.layout.dtype.itemsize
-        total += 2 * (task.data.train.raw.nbytes + task.data.test.raw.nbytes)
+        total += _bank_memory(scenario, task) + 2 * _data_memory(task)
     return int(total)
+
+
+def _bank_memory(scenario: Scenario, task: Task) -> int:
+    rows = 1 + task.rule.moments + scenario.protocol.extra_rows
+    return int(task.devices * rows * task.layout.size * task.layout.dtype.itemsize)
+
+
+def _data_memory(task: Task) -> int:
+    return task.data.train.raw.nbytes + task.data.test.raw.nbytes
 
 
 def _learning_seconds(scenario: Scenario, network: Network, task: Task) -> float:

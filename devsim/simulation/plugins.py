@@ -18,6 +18,8 @@ from devsim.protocols.tensor import TensorProtocol
 class DeviceProbe(Probe):
     """A probe that measures each device on its own, and reports the mean as well."""
 
+    runs_on_gpu = True
+
     @abstractmethod
     def measure(self, device: Device) -> Any:
         """Return a number, which is recorded under the probe's kind, or numbers by metric."""

@@ -6,13 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from joblib import cpu_count
-
-from devsim.core.arrays import Array
+from devsim.core.arrays import Array, on_host
 from devsim.core.errors import DevsimError, InputError
 from devsim.core.state import State
 from devsim.core.streams import Streams
-from devsim.core.threads import Threads
 from devsim.core.time import NEVER, Duration, readable
 from devsim.engine.device import Device
 from devsim.engine.interventions import Intervention, aftermath
@@ -25,13 +22,15 @@ from devsim.scenario.schema import Scenario
 from devsim.simulation import checkpoint
 from devsim.simulation.assembly import assemble, own_threads, task_of
 from devsim.simulation.estimates import check, refuse_too_large
+from devsim.simulation.hardware import Hardware, refuse_unfit_for_gpu
 from devsim.simulation.tables import tidy
 
 
 class Simulation:
     """One replicate of a scenario, without its `compare`.
 
-    Its numbers are the same, bit for bit, on any number of threads and in any slices.
+    Its numbers are the same, bit for bit, on any number of threads and in any slices. With
+    `device="cuda"` the models are kept on the GPU, and the numbers are the same to rounding.
     """
 
     scenario: Scenario
@@ -40,28 +39,37 @@ class Simulation:
     settings: Scenario
     """The scenario that is now in force."""
 
-    def __init__(self, scenario: Scenario, replicate: int = 0, *, threads: int | None = None):
-        self._build(scenario, replicate, threads or cpu_count(), {}, 0)
+    def __init__(
+        self,
+        scenario: Scenario,
+        replicate: int = 0,
+        *,
+        threads: int | None = None,
+        device: str = "cpu",
+    ):
+        self._build(scenario, replicate, Hardware.of(device, threads), {}, 0)
 
     def _build(
         self,
         scenario: Scenario,
         replicate: int,
-        threads: int,
+        hardware: Hardware,
         arrays: Mapping[str, Array],
         applied: int,
     ) -> Self:
         """Assemble the run from its arrays, with the first `applied` interventions in force."""
+        if hardware.gpu:
+            refuse_unfit_for_gpu(scenario)
         done, streams = scenario.schedule()[:applied], Streams(scenario.seed, replicate)
         settings = reduce(next_phase, done, scenario.without_interventions())
         network = settings.contacts.build(streams, settings.duration)
         task = task_of(settings, network, streams)
         check(settings, network, task)
-        refuse_too_large(settings, network, task)
+        refuse_too_large(settings, network, task, hardware.gpu)
         situation, log = aftermath(done, network, streams), Log(arrays)
-        engine = assemble(settings, situation, task, streams, State(arrays), log, Threads(threads))
+        engine = assemble(settings, situation, task, streams, State(arrays), log, hardware)
         self.scenario, self.settings, self.replicate = scenario, settings, replicate
-        self.network, self._applied = situation.network, applied
+        self.network, self._applied, self._hardware = situation.network, applied, hardware
         self._engine, self._fleet, self._log, self._is_whole = engine, engine.fleet, log, True
         return self
 
@@ -116,7 +124,7 @@ class Simulation:
     def _advance(self, stop: int, progress: Callable[[float], None] | None) -> None:
         self._is_whole = False
         report = progress or (lambda _: None)
-        with own_threads(self.settings):
+        with self._hardware.turn(), own_threads(self.settings):
             if self._fleet.now < 0:
                 self._engine.begin()
             self._engine.advance(stop, lambda time: report(max(time, 0) / max(self.end, 1)))
@@ -132,8 +140,7 @@ class Simulation:
         return self
 
     def _apply(self, scenario: Scenario, change: Intervention) -> None:
-        threads = self._fleet.threads.count
-        self._build(scenario, self.replicate, threads, self._arrays(), self._applied + 1)
+        self._build(scenario, self.replicate, self._hardware, self._arrays(), self._applied + 1)
         if change.impulse:
             self._engine.jolt(change.impulse)
 
@@ -143,18 +150,15 @@ class Simulation:
         It shares the past, the interventions still to come, and all untouched randomness. An
         earlier time is reached by running again from the start.
         """
-        threads = self._fleet.threads.count
+        fork, place = object.__new__(Simulation), (self.replicate, self._hardware)
         if at is None and self._fleet.now < 0:
-            return Simulation(
-                changed(self.scenario, changes or {}), self.replicate, threads=threads
-            )
+            return fork._build(changed(self.scenario, changes or {}), *place, {}, 0)
         if at is not None and Duration.parse(at) < self.now:
-            fork = Simulation(self.scenario, self.replicate, threads=threads)
+            fork._build(self.scenario, *place, {}, 0)
         else:
             self._check_whole()
             arrays = {name: array.copy() for name, array in self._arrays().items()}
-            fork = object.__new__(Simulation)
-            fork._build(self.scenario, self.replicate, threads, arrays, self._applied)
+            fork._build(self.scenario, *place, arrays, self._applied)
         if at is not None:
             fork.run(at)
         return fork.intervene(set=changes) if changes else fork
@@ -171,19 +175,23 @@ class Simulation:
         checkpoint.write(Path(path), facts, self._arrays())
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, threads: int | None = None) -> Self:
-        """Return a saved simulation, ready to go on. Its input files must be as they were."""
+    def load(
+        cls, path: str | PathLike[str], *, threads: int | None = None, device: str = "cpu"
+    ) -> Self:
+        """Return a saved simulation, to go on with on any device. Its inputs must be unchanged."""
+        hardware = Hardware.of(device, threads)
         facts, arrays = checkpoint.read(Path(path))
         scenario = validated(Scenario, facts["scenario"])
         for name, digest in scenario.inputs().items():
             if facts["inputs"].get(name) != digest:
                 raise InputError(f"{name} has changed since {path} was saved. Run it again.")
         return object.__new__(cls)._build(
-            scenario, facts["replicate"], threads or cpu_count(), arrays, facts["applied"]
+            scenario, facts["replicate"], hardware, arrays, facts["applied"]
         )
 
     def _arrays(self) -> dict[str, Array]:
-        return self._fleet.state.arrays | self._log.arrays()
+        state = {name: on_host(array) for name, array in self._fleet.state.arrays.items()}
+        return state | self._log.arrays()
 
     def _check_whole(self) -> None:
         if not self._is_whole:

@@ -37,6 +37,7 @@ def run(
     scenario: Scenario | Source,
     out: str | Path | None = None,
     *,
+    device: str = "cpu",
     jobs: int | None = None,
     cluster: Any = None,
     shard: str | None = None,
@@ -47,14 +48,16 @@ def run(
     """Run every variant and replicate of a scenario.
 
     With `out`, the runs, tables, figures and report are kept in that folder, and the runs that it
-    already has are not repeated. `jobs` is the number of cores, by default all. `cluster` is the
-    address of a Dask scheduler, or a cluster object. Runs that diverge or fail are logged and
-    listed in `results.runs`; only if every run fails is `DevsimError` raised.
+    already has are not repeated. `device` is "cpu" or "cuda". `jobs` is the number of cores, by
+    default all. `cluster` is the address of a Dask scheduler, or a cluster object. Runs that
+    diverge or fail are logged and listed in `results.runs`; only if every run fails is
+    `DevsimError` raised.
     """
     if shard and out is None:
         raise InputError("Shards meet in a result folder. Give `out`.")
-    how = Options.checked(jobs, cluster, shard, reuse, checkpoint_every if out else None, progress)
-    plan = Plan(scenario if isinstance(scenario, Scenario) else load(scenario))
+    every = checkpoint_every if out else None
+    how = Options.checked(jobs, cluster, shard, reuse, every, progress, device)
+    plan = Plan(scenario if isinstance(scenario, Scenario) else load(scenario), progress)
     with tempfile.TemporaryDirectory(prefix="devsim-") as scratch:
         folder = Folder(Path(out or scratch).expanduser())
         manifest = carry_out(plan, folder, how)

@@ -11,6 +11,7 @@ from devsim.core.errors import InputError
 from devsim.core.time import SECOND, Duration
 from devsim.results.folder import Folder
 from devsim.results.manifest import Manifest, Outcome
+from devsim.simulation.hardware import Hardware, checked_device, refuse_unfit_for_gpu
 from devsim.study import local, machine
 from devsim.study.claim import claimed, writing
 from devsim.study.cluster import on_cluster
@@ -29,7 +30,7 @@ USABLE_MEMORY = 0.85
 
 @dataclass(frozen=True)
 class Options:
-    """How a study is carried out. None of this changes a result."""
+    """How a study is carried out. Only the device changes a result, by rounding."""
 
     jobs: int | None
     cluster: Any
@@ -38,6 +39,7 @@ class Options:
     checkpoint_every: float
     """In seconds of wall time. Zero for no checkpoints."""
     progress: bool
+    device: str
 
     @classmethod
     def checked(
@@ -48,6 +50,7 @@ class Options:
         reuse: str | Path | Sequence[str | Path] = (),
         checkpoint_every: object = None,
         progress: bool = True,
+        device: str = "cpu",
     ) -> Self:
         if jobs is not None and jobs < 1:
             raise InputError(f"--jobs {jobs}: Give 1 or more cores, or leave it out to use all.")
@@ -57,7 +60,10 @@ class Options:
             if not (path / "runs").is_dir():
                 raise InputError(f"--reuse {path}: It has no runs. Give a result folder.")
         every = Duration.parse(checkpoint_every or 0) / SECOND
-        return cls(jobs, cluster, Shard.parse(shard) if shard else WHOLE, folders, every, progress)
+        if cluster is None:
+            Hardware.of(device)  # Refuses now if there is no GPU. A cluster's are on its workers.
+        share = Shard.parse(shard) if shard else WHOLE
+        return cls(jobs, cluster, share, folders, every, progress, checked_device(device))
 
 
 def carry_out(plan: Plan, folder: Folder, options: Options) -> Manifest:
@@ -66,12 +72,8 @@ def carry_out(plan: Plan, folder: Folder, options: Options) -> Manifest:
     The tables are gathered unless other shards still have runs to do.
     """
     jobs = plan.jobs(options.shard)
-    if options.cluster is None:
-        stored = folder.stored().union(*(Folder(path).stored() for path in options.reuse))
-        free = machine.free_memory()
-        for job in jobs:
-            if job.id not in stored:
-                refuse_too_large(job.prepared, free)
+    stored = folder.stored().union(*(Folder(path).stored() for path in options.reuse))
+    refuse_unfit([job for job in jobs if job.id not in stored], options)
     with claimed(folder, plan.manifest(), options.shard):
         for path in options.reuse:
             folder.take_from(Folder(path), [job.id for job in jobs])
@@ -79,6 +81,24 @@ def carry_out(plan: Plan, folder: Folder, options: Options) -> Manifest:
         ended = _compute(missing, folder, options) if missing else {}
         with writing(folder):
             return _conclude(folder, ended, options.shard)
+
+
+def refuse_unfit(jobs: Sequence[Job], options: Options) -> None:
+    """Refuse runs that the device cannot do, or that do not fit on this machine."""
+    free = machine.free_memory()
+    for prepared in {job.prepared.identity: job.prepared for job in jobs}.values():
+        if options.device == "cuda":
+            refuse_unfit_for_gpu(prepared.variant.scenario)
+        if options.cluster is None:
+            refuse_too_large(prepared, free)
+    if options.cluster is None and _uses_gpu(jobs, options):
+        from devsim.study.gpu import refuse_too_large_for_gpu
+
+        refuse_too_large_for_gpu(jobs)
+
+
+def _uses_gpu(jobs: Sequence[Job], options: Options) -> bool:
+    return options.device == "cuda" and any(job.prepared.estimate.gpu_memory for job in jobs)
 
 
 def share_out(jobs: Sequence[Job], most_cores: int | None) -> tuple[int, int]:
@@ -105,7 +125,7 @@ def _missing(jobs: Sequence[Job], folder: Folder) -> list[Job]:
 def _compute(jobs: Sequence[Job], folder: Folder, options: Options) -> dict[str, Outcome]:
     """Store each run as it ends, and return how each ended."""
     by_id = {job.id: job for job in jobs}
-    ended = {}
+    ended, told = {}, set[str]()
     with progress(f"0/{len(jobs)} runs", options.progress) as update:
         tally = _Tally(jobs, update)
         with closing(_dispatch(jobs, folder, options, tally.report)) as finishing:
@@ -114,7 +134,9 @@ def _compute(jobs: Sequence[Job], folder: Folder, options: Options) -> dict[str,
                 if readings is not None:
                     folder.store(run, outcome, readings)
                 if outcome.status != "finished":
-                    log.warning("%s %s: %s", by_id[run], outcome.status, outcome.message)
+                    cause = "as above." if outcome.message in told else outcome.message
+                    log.warning("The run of %s, %s: %s", by_id[run], outcome.status, cause)
+                    told.add(outcome.message)
                 tally.end(run)
     return ended
 
@@ -122,24 +144,32 @@ def _compute(jobs: Sequence[Job], folder: Folder, options: Options) -> dict[str,
 def _dispatch(
     jobs: Sequence[Job], folder: Folder, options: Options, report: local.Report
 ) -> local.Finishing:
-    tasks = {job.id: _task(job, folder, options.checkpoint_every) for job in jobs}
+    tasks = {job.id: _task(job, folder, options) for job in jobs}
     folder.checkpoint(jobs[0].id).parent.mkdir(exist_ok=True)
     if options.cluster is not None:
         inputs = {job.id: sorted(job.prepared.inputs.values()) for job in jobs}
         return on_cluster(options.cluster, tasks, inputs, report)
+    if _uses_gpu(jobs, options):
+        from devsim.study.gpu import in_convoy, side_by_side
+
+        count = side_by_side(jobs, USABLE_MEMORY)
+        return in_convoy(tasks, count, options.jobs or machine.cores(), report)
+    if options.device == "cuda":
+        log.info("These runs have no models, so they take the CPU.")
     workers, threads = share_out(jobs, options.jobs)
     if workers == 1:
         return local.here(tasks, threads, report)
     return local.in_workers(tasks, workers, threads, report)
 
 
-def _task(job: Job, folder: Folder, checkpoint_every: float) -> Task:
+def _task(job: Job, folder: Folder, options: Options) -> Task:
     return Task(
         job.prepared.variant.scenario,
         job.replicate,
         job.prepared.estimate.seconds,
-        folder.checkpoint(job.id).absolute() if checkpoint_every else None,
-        checkpoint_every,
+        folder.checkpoint(job.id).absolute() if options.checkpoint_every else None,
+        options.checkpoint_every,
+        options.device if job.prepared.estimate.gpu_memory else "cpu",
     )
 
 

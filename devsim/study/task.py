@@ -17,6 +17,7 @@ from devsim.results.folder import readings_of
 from devsim.results.manifest import Outcome
 from devsim.scenario.schema import Scenario
 from devsim.simulation import Simulation
+from devsim.simulation.hardware import Hardware
 from devsim.study import machine, plugins
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,9 @@ class Task:
     checkpoint: Path | None
     checkpoint_every: float
     """In seconds of wall time."""
+    device: str = "cpu"
+    company: int = 1
+    """How many runs take turns on its GPU. All of them wait while one saves."""
 
     def pack(self) -> "Parcel":
         """Classes defined in a notebook or script travel by value, and plug-in files as text."""
@@ -68,7 +72,7 @@ class Parcel(NamedTuple):
 
 def attempt(task: Callable[[], Task], threads: int, progress: Progress) -> Done:
     """Fetch a task and perform it. Whatever goes wrong becomes its outcome."""
-    start = time.perf_counter()
+    start, processor = time.perf_counter(), machine.processor()
 
     def outcome(status: Any, message: str) -> Outcome:
         seconds = round(time.perf_counter() - start, 3)
@@ -77,11 +81,13 @@ def attempt(task: Callable[[], Task], threads: int, progress: Progress) -> Done:
             message=message,
             seconds=seconds,
             devsim=machine.VERSION,
-            processor=machine.processor(),
+            processor=processor,
         )
 
     try:
         simulation = _started(work := task(), threads)
+        if gpu := Hardware.of(work.device, threads).gpu:
+            processor = gpu.name
         try:
             _run_with_checkpoints(simulation, work, progress)
         except DivergedError as error:
@@ -97,10 +103,10 @@ def attempt(task: Callable[[], Task], threads: int, progress: Progress) -> Done:
 def _started(task: Task, threads: int) -> Simulation:
     if task.checkpoint and task.checkpoint.exists():
         try:
-            return Simulation.load(task.checkpoint, threads=threads)
+            return Simulation.load(task.checkpoint, threads=threads, device=task.device)
         except InputError as error:
             log.warning("%s The run starts again from the beginning.", error)
-    return Simulation(task.scenario, task.replicate, threads=threads)
+    return Simulation(task.scenario, task.replicate, threads=threads, device=task.device)
 
 
 def _run_with_checkpoints(simulation: Simulation, task: Task, progress: Progress) -> None:
@@ -126,7 +132,7 @@ def _run_with_checkpoints(simulation: Simulation, task: Task, progress: Progress
         if paused - saved >= wait:
             _save(simulation, task.checkpoint)
             saved = time.monotonic()
-            wait = max(task.checkpoint_every, LEAST_WORK_PER_SAVE * (saved - paused))
+            wait = max(task.checkpoint_every, LEAST_WORK_PER_SAVE * task.company * (saved - paused))
 
 
 def _save(simulation: Simulation, path: Path) -> None:

@@ -1,0 +1,64 @@
+"""Where a run's arithmetic is done."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, nullcontext
+from itertools import accumulate
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from joblib import cpu_count
+
+from devsim.core.errors import InputError
+from devsim.engine.probe import Probe
+from devsim.protocols.protocol import Protocol
+from devsim.scenario.phases import next_phase
+from devsim.scenario.schema import Scenario
+
+if TYPE_CHECKING:
+    from devsim.learning.gpu.processor import Gpu
+
+DEVICES = ("cpu", "cuda")
+
+
+class Hardware(NamedTuple):
+    threads: int
+    gpu: Gpu | None
+
+    @classmethod
+    def of(cls, device: str, threads: int | None = None) -> Self:
+        """Find the device, or say why there is none. Only "cuda" loads torch."""
+        if checked_device(device) == "cpu":
+            return cls(threads or cpu_count(), None)
+        from devsim.learning.gpu import processor
+
+        return cls(threads or cpu_count(), processor.find())
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Return the context in which no other thread uses the GPU."""
+        return self.gpu.convoy.turn if self.gpu else nullcontext()
+
+
+def checked_device(device: object) -> str:
+    """Return the name of a device, which may be given as a `torch.device`."""
+    if (name := str(device)) not in DEVICES:
+        raise InputError(
+            f"'{name}' is not a device that devsim uses. Write 'cpu', or 'cuda' for an NVIDIA GPU. "
+            "CUDA_VISIBLE_DEVICES chooses among several."
+        )
+    return name
+
+
+def refuse_unfit_for_gpu(scenario: Scenario) -> None:
+    """Refuse users' classes that expect NumPy rows, even if an intervention brings them in."""
+    if not scenario.learning:
+        return
+    start = scenario.without_interventions()
+    for phase in accumulate(scenario.schedule(), next_phase, initial=start):
+        readers = [probe for probe in phase.probes.values() if probe.needs_models]
+        parts: list[Protocol | Probe] = [phase.protocol, *readers]
+        for part in parts:
+            if not part.runs_on_gpu:
+                raise InputError(
+                    f"'{part.kind}' is written for the CPU's NumPy rows. Use the device 'cpu', or "
+                    "make its class work on tensors and give it `runs_on_gpu = True`."
+                )

@@ -1,0 +1,75 @@
+"""Perform tasks on this machine's GPU, several side by side."""
+
+import functools
+import threading
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from queue import SimpleQueue
+
+from devsim.core.errors import InputError
+from devsim.learning.gpu import processor
+from devsim.learning.isolation import single_threaded
+from devsim.study import machine
+from devsim.study.local import Finishing, Report, throttled
+from devsim.study.plan import Job
+from devsim.study.task import Abandoned, Done, Task, attempt
+
+MOST_SIDE_BY_SIDE = 32
+"""Enough to fill a step's seats even when each run trains one device at a time."""
+
+
+def refuse_too_large_for_gpu(jobs: Sequence[Job]) -> None:
+    largest = max(jobs, key=lambda job: job.prepared.estimate.gpu_memory).prepared
+    needed, gpu = largest.estimate.gpu_memory, processor.find()
+    if not gpu.has_room(needed):
+        raise InputError(
+            f"A run of '{largest.variant.name}' needs about {machine.readable_bytes(needed)} on "
+            f"the GPU, which has room for {machine.readable_bytes(gpu.room())}. Use fewer "
+            "devices, a smaller model or the device 'cpu'."
+        )
+
+
+def side_by_side(jobs: Sequence[Job], usable: float) -> int:
+    """Return how many runs to do at once, in that share of the host's and the GPU's memory."""
+    sizes = [job.prepared.estimate for job in jobs]
+    on_host = machine.free_memory() / max(size.memory for size in sizes)
+    on_gpu = processor.find().room() / max(size.gpu_memory for size in sizes)
+    return max(1, min(int(usable * min(on_host, on_gpu)), len(jobs), MOST_SIDE_BY_SIDE))
+
+
+def in_convoy(tasks: Mapping[str, Task], count: int, threads: int, report: Report) -> Finishing:
+    """Yield runs as they end. Each of `count` threads takes the next task when its own is over."""
+    waiting, closed = deque(tasks), threading.Event()
+    news: SimpleQueue[tuple[str, float | Done | BaseException]] = SimpleQueue()
+
+    def progress(run: str, fraction: float) -> None:
+        if closed.is_set():
+            raise Abandoned
+        news.put((run, fraction))
+
+    def work() -> None:
+        try:
+            while waiting and not closed.is_set():
+                run = waiting.popleft()
+                fetch = functools.partial(replace, tasks[run], company=count)
+                tell = throttled(functools.partial(progress, run), 0.2)
+                news.put((run, attempt(fetch, threads, tell)))
+        except BaseException as error:  # Such as a plug-in's SystemExit, which ends the study.
+            news.put(("", error))
+
+    # Set once for all: the members' own blocks overlap, so they would not restore the threads.
+    with single_threaded(), processor.find().convoy.members(work, count):
+        try:
+            left = len(tasks)
+            while left:
+                run, message = news.get()
+                if isinstance(message, BaseException):
+                    raise message
+                if isinstance(message, Done):
+                    left -= 1
+                    yield run, message
+                else:
+                    report(run, message)
+        finally:
+            closed.set()
