@@ -25,14 +25,13 @@ from devsim.core.places import bundled
 
 ROWS, FIXES = 10_000_000, 11_000_000
 RADIUS, EARTH = 100, 6_371_008.8
-SAMPLES = {"table": "contacts.csv", "cabspotting": "cabs"}
 
 
-def write_table(folder: Path, in_order: bool = True) -> Path:
+def write_table(folder: Path, size: int, in_order: bool = True) -> Path:
     """Write contacts among 5,000 devices, twenty in each 20 s."""
     random = np.random.default_rng(0)
-    time = 1_350_000_000 + 20 * random.integers(ROWS // 20, size=ROWS)
-    i, step = random.integers(5000, size=ROWS), random.integers(1, 5000, size=ROWS)
+    time = 1_350_000_000 + 20 * random.integers(size // 20, size=size)
+    i, step = random.integers(5000, size=size), random.integers(1, 5000, size=size)
     rows = {"t": np.sort(time) if in_order else time, "i": i, "j": (i + step) % 5000}
     path = folder / "table.csv"
     pyarrow.csv.write_csv(pa.table(rows), path, pyarrow.csv.WriteOptions(quoting_header="none"))
@@ -86,7 +85,8 @@ def time_one_side(side: str, format: str, path: str) -> None:
     read = {"devsim": with_devsim, "pandas": with_pandas}[side]
     with TemporaryDirectory() as cache:
         os.environ["DEVSIM_CACHE"] = cache
-        read(format, bundled("traces") / "samples" / SAMPLES[format])
+        sample = bundled("traces") / "samples" / "cabs"
+        read(format, write_table(Path(cache), 100_000) if format == "table" else sample)
         print(seconds(lambda: print(read(format, Path(path)))))
 
 
@@ -114,7 +114,7 @@ def main(job: str = "table", *arguments: str) -> None:
             rows = [
                 compare(f"10 million {kind} rows, against read_csv", "table", path)
                 for kind in ("sorted", "unsorted")
-                for path in [write_table(Path(folder), kind == "sorted")]
+                for path in [write_table(Path(folder), ROWS, kind == "sorted")]
             ]
     table(header, rows)
 

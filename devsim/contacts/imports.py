@@ -4,19 +4,19 @@ import hashlib
 import json
 import logging
 import time
-import zipfile
 from contextlib import suppress
 from functools import cache as once
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 from filelock import FileLock
 
 from devsim.contacts.network import Block
 from devsim.contacts.readers.options import Recording
 from devsim.contacts.trace import Trace
-from devsim.core.places import cache, checksum, replacing
+from devsim.core import store
+from devsim.core.errors import InputError
+from devsim.core.places import cache, checksum
 
 SLOW = 2.0
 """An import that takes longer than this many seconds is kept on disk."""
@@ -60,9 +60,9 @@ def _from_disk_or_file(options: Recording, keys: str, files: list[Path]) -> Impo
     """Names and sizes find a stored import, and checksums show whether it is of this content."""
     sizes = [(file.name, sum(size for _, size, _ in _stamp(file))) for file in files]
     key = hashlib.sha256(json.dumps([_version(), keys, sizes]).encode()).hexdigest()
-    path = cache("imports") / f"{key[:32]}.npz"
+    path = cache("imports") / f"{key[:32]}.safetensors"
     with FileLock(path.with_suffix(".lock")):  # Other workers wait, and then load the result.
-        with suppress(OSError, EOFError, ValueError, zipfile.BadZipFile):  # Absent or damaged.
+        with suppress(InputError):  # Absent or damaged.
             result, checksums = _load(path)
             if checksums == [*map(checksum, files)]:
                 return result
@@ -88,16 +88,12 @@ def _version() -> list[str]:
 
 
 def _save(result: Imported, checksums: list[str], path: Path) -> None:
-    arrays: dict[str, Any] = {k: v for k, v in vars(result.trace.contacts).items() if v is not None}
+    arrays = {key: value for key, value in vars(result.trace.contacts).items() if value is not None}
     trace = {key: value for key, value in vars(result.trace).items() if key != "contacts"}
-    facts = json.dumps([checksums, trace, *result[1:]]).encode()
-    with replacing(path) as partial:
-        np.savez(partial, facts=np.frombuffer(facts, np.uint8), **arrays)
+    store.keep(path, {"checksums": checksums, "trace": trace, "rest": result[1:]}, arrays)
 
 
 def _load(path: Path) -> tuple[Imported, list[str]]:
-    with path.open("rb") as file, np.load(file) as archive:
-        arrays = dict(archive)
-    checksums, trace, *rest = json.loads(arrays.pop("facts").tobytes())
-    trace["notes"] = tuple(trace["notes"])
-    return Imported(Trace(contacts=Block(**arrays), **trace), *rest), checksums
+    facts, arrays = store.read(path)
+    trace = facts["trace"] | {"notes": tuple(facts["trace"]["notes"]), "contacts": Block(**arrays)}
+    return Imported(Trace(**trace), *facts["rest"]), facts["checksums"]

@@ -268,7 +268,7 @@ def test_an_import_is_reused_until_its_content_or_options_change(tmp_path, monke
     first, _ = in_a_new_process()
     assert in_a_new_process() == (first, 1)
     assert in_a_new_process(ping=5)[1] == 2
-    for stored in (tmp_path / "cache").rglob("*.npz"):
+    for stored in (tmp_path / "cache").rglob("*.safetensors"):
         stored.write_bytes(stored.read_bytes()[:-50])
     assert in_a_new_process() == (first, 3)
     before = path.stat()

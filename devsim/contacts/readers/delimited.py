@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from devsim.contacts.readers.integers import Body, plain_integers
 from devsim.contacts.readers.layout import SPREADSHEET_ERROR, Layout
 from devsim.contacts.readers.ledger import Ledger
 from devsim.core.arrays import Array
@@ -19,6 +18,8 @@ from devsim.core.errors import InputError
 
 Column = Any
 """A `pyarrow.ChunkedArray`."""
+
+Body = bytes | memoryview
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.I)
 
@@ -30,7 +31,7 @@ def matches(text: Column, pattern: str) -> Array:
 
 def cut_into_cells(name: str, text: bytes, layout: Layout, ledger: Ledger) -> tuple[Any, Array]:
     """Return the rows of data as a `pyarrow.Table` of text, and the line of each."""
-    _account_for_head(layout, ledger)
+    account_for_head(layout, ledger)
     start = sum(map(len, layout.above))
     quoted = text.find(b'"', start) >= 0
     body: Body = memoryview(text)[start:]
@@ -40,8 +41,6 @@ def cut_into_cells(name: str, text: bytes, layout: Layout, ledger: Ledger) -> tu
         mark = layout.separator.encode()
         body = text[start:].replace(mark + b' "', mark + b'"')
     first = len(layout.above) + 1
-    if (cells := plain_integers(body, layout.separator, layout.width)) is not None:
-        return cells, np.arange(first, first + len(cells), dtype=np.uint32)
     parse = partial(_parse, body or b"\n", layout, quoted)
     cells, left_out = _rows_of_full_width(name, parse, layout, ledger)
     lines = np.delete(np.arange(first, first + len(cells) + len(left_out)), left_out)
@@ -51,7 +50,7 @@ def cut_into_cells(name: str, text: bytes, layout: Layout, ledger: Ledger) -> tu
     return (cells.filter(~idle), lines[~idle]) if idle.any() else (cells, lines)
 
 
-def _account_for_head(layout: Layout, ledger: Ledger) -> None:
+def account_for_head(layout: Layout, ledger: Ledger) -> None:
     ledger.skip("header", layout.header is not None)
     ledger.skip("above the table", others := len(layout.above) - (layout.header is not None))
     if others and not (top := layout.above[0].decode(errors="ignore").strip()).startswith(

@@ -9,14 +9,12 @@ import pyarrow as pa
 
 from devsim.core.arrays import Array, kernel
 
-Body = bytes | memoryview
-
 _ZERO, _FEED, _RETURN = b"0\n\r"
 _PIECE_BYTES = 1 << 24
 _LONGEST_LINE = 1000
 
 
-def plain_integers(body: Body, separator: str, width: int) -> Any:
+def plain_integers(body: bytes | memoryview, separator: str, width: int) -> Any:
     """Return a `pyarrow.Table` of int64, or None unless each line is a row that loses nothing so.
 
     A sign, a leading zero, an empty line or any other byte leaves the table to be read as text.

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from devsim.contacts.readers.delimited import Column, cut_into_cells
+from devsim.contacts.readers.delimited import Column, account_for_head, cut_into_cells
 from devsim.contacts.readers.files import File
+from devsim.contacts.readers.integers import plain_integers
 from devsim.contacts.readers.layout import Layout, Shape, find_layout
 from devsim.contacts.readers.ledger import Ledger
 from devsim.contacts.trace import MOST_EVENTS
@@ -17,6 +18,7 @@ from devsim.core.arrays import Array
 from devsim.core.errors import InputError
 
 MOST_CELLS = 10**9
+_HEAD_BYTES = 1 << 20
 
 
 @dataclass
@@ -95,12 +97,37 @@ def read_table(file: File, shape: Shape | Layout, ledger: Ledger) -> Table:
     """Read a table, finding its layout unless that is given."""
     if file.data.startswith(b"PAR1"):
         return _read_parquet(file, ledger)
+    is_large = len(file.data) > _HEAD_BYTES
+    if is_large and isinstance(shape, Shape) and (table := _read_integers(file, shape, ledger)):
+        return table
     text = file.utf8()
     layout = shape if isinstance(shape, Layout) else find_layout(file.name, text, shape)
-    if len(text) > MOST_CELLS // 4:  # Counting lines takes a moment.
-        _refuse_large(file.name, text.count(b"\n"), layout.width)
+    _refuse_many_lines(file.name, text, layout)
     cells, lines = cut_into_cells(file.name, text, layout, ledger)
     return Table(file.name, layout.header, cells.columns, lines, ledger, layout)
+
+
+def _read_integers(file: File, shape: Shape, ledger: Ledger) -> Table | None:
+    """Return the table if its rows are nothing but plain integers."""
+    head = file._replace(data=file.data[:_HEAD_BYTES])
+    try:
+        layout = find_layout(file.name, head.utf8(), shape)
+    except InputError:  # The head may end within a character. The whole text will tell.
+        return None
+    _refuse_many_lines(file.name, file.data, layout)
+    above = len(layout.above)
+    start = sum(map(len, head.data.splitlines(keepends=True)[:above]))
+    cells = plain_integers(memoryview(file.data)[start:], layout.separator, layout.width)
+    if cells is None:
+        return None
+    account_for_head(layout, ledger)
+    lines = np.arange(above + 1, above + 1 + len(cells), dtype=np.uint32)
+    return Table(file.name, layout.header, cells.columns, lines, ledger, layout)
+
+
+def _refuse_many_lines(name: str, text: bytes, layout: Layout) -> None:
+    if len(text) > MOST_CELLS // 4:  # Counting takes a moment.
+        _refuse_large(name, text.count(b"\n"), layout.width)
 
 
 def _refuse_large(name: str, rows: int, columns: int) -> None:

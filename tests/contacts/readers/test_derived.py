@@ -5,7 +5,7 @@ from math import asin, cos, dist, radians, sin, sqrt
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from devsim.core.errors import InputError
@@ -24,6 +24,7 @@ def distinct_pairs(rows):
     st.integers(1, 9),
     st.integers(0, 30),
 )
+@example(spans=[("a", "b", 0, 10), ("b", "a", 10, 10), ("a", "c", 0, 12)], ping=4, start=1)
 def test_intervals_are_joined_and_pinged(load, spans, ping, start):
     rows = [(i, j, t, t + length) for i, j, t, length in [("a", "b", 40, 0), *spans]]
     expected = []

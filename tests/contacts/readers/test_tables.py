@@ -178,6 +178,16 @@ def test_a_table_with_too_many_cells_is_refused(load, monkeypatch):
         load(CLEAN)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
+def test_a_large_table_reads_as_its_parts_do(load, encoding):
+    text = f"Données de l'école\n{CLEAN}{BODY * 50_000}"
+    result = load(text.encode(encoding))
+    assert (events(result), result.rows) == (EXPECTED, 150_003)
+    assert load(f"{text}80,01,2".encode(encoding)).trace.ids == ["01", "1", "2", "3"]
+    with pytest.raises(InputError, match=r"line 150006.*too large"):
+        load(f"{text}{10**17},1,2".encode(encoding))
+
+
 def test_options_settle_what_is_ambiguous(load):
     assert events(load("t;i;j\n20;1;2\n40;2;3\n1.060;1;3\n", decimal="comma")) == EXPECTED
     assert events(load(zipped({"a.csv": "x", "b/c.csv": CLEAN}), member="c.csv")) == EXPECTED
