@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import devsim
-from devsim.cli import check, examples, explore, mixing, run, trace
+from devsim.cli import check, examples, explore, mixing, run, schema, trace
 from devsim.cli.console import Notes
 from devsim.core.errors import DevsimError, InputError
 
@@ -24,6 +24,7 @@ app.command()(run.report)
 app.command()(mixing.mixing)
 app.command()(explore.explore)
 app.command()(examples.examples)
+app.command()(schema.schema)
 app.add_typer(trace.app, name="trace")
 
 
