@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from joblib import cpu_count
 
 from devsim.contacts.network import Block, Links, Network
 from devsim.contacts.sorting import sorted_with_order
 from devsim.core.arrays import Array, Indices, Times, kernel
 from devsim.core.errors import InputError
 from devsim.core.streams import Streams
+from devsim.core.threads import Threads
 from devsim.core.time import SECOND
 
 MOST_EVENTS = 200_000_000
@@ -125,9 +127,21 @@ def in_order(contacts: Block) -> Block:
         return contacts[by_pair[sorted_with_order(contacts.time[by_pair] - start)[1]]]
     # A whole contact fits in one number, and sorting numbers is far quicker than ordering rows.
     keys, first, second = np.empty_like(contacts.time), *np.empty((2, len(contacts)), np.int32)
-    _pack(keys, contacts.time, contacts.first, contacts.second, start, step, bits)
-    keys.sort()
-    _unpack(keys, first, second, start, step, bits)
+    threads = Threads(cpu_count())
+    shares = threads.shares(len(keys), least=BLOCK_SIZE)
+
+    def pack(share: slice) -> None:
+        own = contacts[share]
+        _pack(keys[share], own.time, own.first, own.second, start, step, bits)
+
+    def sort_and_unpack(share: slice) -> None:
+        keys[share].sort()
+        _unpack(keys[share], first[share], second[share], start, step, bits)
+
+    threads.run(pack, shares)
+    for share in shares[:-1]:
+        keys[share.start :].partition(share.stop - share.start)
+    threads.run(sort_and_unpack, shares)
     return Block(keys, first, second)
 
 
@@ -135,8 +149,10 @@ def in_order(contacts: Block) -> Block:
 def _pack(
     keys: Times, time: Times, first: Indices, second: Indices, start: int, step: int, bits: int
 ) -> None:
+    latest, steps = start, 0
     for k in range(len(keys)):
-        steps = np.int64(np.uint64(time[k] - start) // np.uint64(step))
+        if time[k] != latest:  # Division is slow, and files tend to repeat their times.
+            latest, steps = time[k], (time[k] - start) // step
         keys[k] = (steps << bits | first[k]) << bits | second[k]
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import charset_normalizer
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
@@ -14,6 +13,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from devsim.core.errors import InputError
+from devsim.core.text import decoded
 
 MOST_BYTES = 1_000_000
 MOST_VALUES = 200_000
@@ -57,7 +57,7 @@ def read(path: Path) -> Document:
             f"{path} is over {MOST_BYTES:,} bytes, the limit for a scenario. "
             "If it is a trace, name it in a scenario under contacts.path."
         )
-    text = charset_normalizer.from_bytes(content).best()
+    text = decoded(content)
     if text is None:
         raise InputError(f"{path} is not text. Give a YAML file; see `devsim examples`.")
     return parse(str(text), str(path))

@@ -57,9 +57,28 @@ def read_names(cells: Cells) -> tuple[list[str], list[Array]]:
 
 def distinct_and_codes(column: Column) -> tuple[list[Any], Array]:
     """Return the distinct values of a column, and which of them each cell holds."""
+    if column.type == pa.int64() and not column.null_count:
+        low, high = (bound.as_py() for bound in pc.min_max(column).values())
+        if high - low < len(column):  # Small numbers index a table, which is quicker than hashing.
+            code_of, codes = np.full(high - low + 1, -1, np.int32), np.empty(len(column), np.int32)
+            done = count = 0
+            for chunk in column.chunks:
+                count = _encode(np.asarray(chunk), low, code_of, count, codes[done:])
+                done += len(chunk)
+            return (np.argsort(code_of)[-count:] + low).tolist(), codes
     encoded = pc.dictionary_encode(column, null_encoding="encode")
     codes = np.concatenate([np.asarray(chunk.indices) for chunk in encoded.chunks])
     return encoded.chunks[-1].dictionary.to_pylist(), codes
+
+
+@kernel
+def _encode(numbers: Array, low: int, code_of: Array, count: int, codes: Array) -> int:
+    for k in range(len(numbers)):
+        place = np.uint64(numbers[k] - low)
+        if code_of[place] < 0:
+            code_of[place], count = count, count + 1
+        codes[k] = code_of[place]
+    return count
 
 
 @kernel

@@ -86,11 +86,13 @@ def _from_instants(job: Job, ids: Sequence[str], rows: Block, unit: int) -> Foun
 @kernel
 def _drop_repeats(time: Times, first: Indices, second: Indices) -> int:
     """Move the distinct ones of sorted contacts to the front, and return how many there are."""
-    last = 0
+    count, previous = np.uint64(0), (np.int64(0), np.int32(-1), np.int32(-1))
     for k in range(len(time)):
-        last += (time[k] != time[last]) | (first[k] != first[last]) | (second[k] != second[last])
-        time[last], first[last], second[last] = time[k], first[k], second[k]
-    return min(last + 1, len(time))
+        contact = (time[k], first[k], second[k])
+        if contact != previous:
+            time[count], first[count], second[count] = previous = contact
+            count += np.uint64(1)
+    return int(np.int64(count))
 
 
 def _from_intervals(job: Job, ids: Sequence[str], rows: Block, unit: int) -> Found:

@@ -13,10 +13,10 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-import charset_normalizer
 import pyarrow as pa
 
 from devsim.core.errors import InputError, suggest
+from devsim.core.text import decoded
 
 MOST_BYTES = 4 * 10**9
 """The most that one recording may unpack to."""
@@ -28,7 +28,6 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x28\xb5\x2f\xfd": partial(pa.CompressedInputStream, compression="zstd"),
 }
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
-_NEVER_GUESSED = ["utf_16_le", "utf_16_be"]  # A short ASCII table can pass for either.
 _WORKBOOK_PARTS = {"xl/workbook.xml", "content.xml"}
 
 
@@ -40,9 +39,9 @@ class File(NamedTuple):
 
     def utf8(self) -> bytes:
         """Return the text of the file, whatever it was saved in, as UTF-8."""
-        text = charset_normalizer.from_bytes(self.data, cp_exclusion=_NEVER_GUESSED).best()
+        text = decoded(self.data)
         if text is None:
-            raise InputError(f"{self.name} is not text. Save it as CSV or Parquet.")
+            raise InputError(f"{self.name} is not text. Save it as CSV in UTF-8, or as Parquet.")
         return self.data if text.encoding == "ascii" else str(text).encode()
 
 

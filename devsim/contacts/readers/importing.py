@@ -65,10 +65,13 @@ def _without_silent(job: Job, trace: Trace) -> Trace:
 
 @kernel
 def _active(size: int, first: Indices, second: Indices) -> Array:
-    active = np.zeros(size, np.bool_)
-    for side in (first, second):
-        for device in side:
+    active, missing = np.zeros(size, np.bool_), size
+    for k in range(len(first)):
+        for device in (first[k], second[k]):
+            missing -= not active[device]
             active[device] = True
+        if not missing:
+            break
     return active
 
 

@@ -1,0 +1,11 @@
+"""Bytes to text."""
+
+import charset_normalizer
+
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
+"""What editors and spreadsheets save. Among more, a few names in UTF-8 can pass for another."""
+
+
+def decoded(content: bytes) -> charset_normalizer.CharsetMatch | None:
+    """Return the text and its encoding, or None if this is no text."""
+    return charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS).best()
