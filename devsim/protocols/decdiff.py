@@ -1,16 +1,15 @@
 """DecDiff (Valerio et al., arXiv 2312.04504), as in Eq. 9 of arXiv 2607.03171."""
 
 import math
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from devsim.contacts.network import Block
-from devsim.core.arrays import Array, Floats, Indices, Times, kernel, on_host, summing_kernel
+from devsim.core.arrays import Array, Floats, Indices, Times, kernel, summing_kernel
 from devsim.protocols.fleet import Fleet
-from devsim.protocols.pairs import rounds, spread
+from devsim.protocols.pairs import on_gpu, spread
 from devsim.protocols.protocol import Protocol
 
 
@@ -44,7 +43,10 @@ class DecDiff(Protocol):
         edges = fleet.bank.task.layout.edges
         if self.norm == "model":
             edges = edges[[0, -1]]
-        pulls = (self._on_gpu if fleet.bank.gpu else self._on_cpu)(fleet, contacts, edges)
+        if fleet.bank.gpu:
+            pulls = on_gpu(fleet).approach(fleet.bank.tensor, contacts, edges, self.s / self._reach)
+        else:
+            pulls = self._on_cpu(fleet, contacts, edges)
         fleet.mix_followers(contacts, pulls, pulls)
 
     def _on_cpu(self, fleet: Fleet, contacts: Block, edges: Times) -> Floats:
@@ -56,23 +58,6 @@ class DecDiff(Protocol):
 
         spread(fleet, contacts, approach)
         return pulls
-
-    def _on_gpu(self, fleet: Fleet, contacts: Block, edges: Times) -> Floats:
-        import torch
-
-        rows, order, pulls = fleet.bank.tensor, [], []
-        for places, ends in rounds(fleet, contacts):
-            pairs = rows[ends]
-            for start, stop in pairwise(edges.tolist()):
-                own, peer = pairs[..., start:stop].unbind(1)
-                gap = peer - own
-                pull = 1 / (gap.norm(dim=1, dtype=torch.float64) + self.s / self._reach)
-                own += gap.mul_(pull[:, None].to(gap.dtype))
-                peer -= gap
-            rows[ends] = pairs
-            order.append(places)
-            pulls.append(pull)
-        return on_host(torch.cat(pulls))[np.concatenate(order).argsort()]
 
 
 @kernel

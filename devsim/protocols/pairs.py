@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +14,7 @@ from devsim.diffusion.groups import group_roots
 from devsim.protocols.fleet import Fleet
 
 if TYPE_CHECKING:
-    from devsim.learning.gpu.merging import Round
+    from devsim.learning.gpu.rounds import InRounds
 
 WORK_PER_THREAD = 200_000
 """Parameters times contacts: less than this is not worth handing to another thread."""
@@ -33,12 +33,12 @@ def spread(fleet: Fleet, contacts: Block, work: Callable[[Array], None]) -> None
     return fleet.threads.run(work, shares)
 
 
-def rounds(fleet: Fleet, contacts: Block) -> Iterator[Round]:
-    """For a GPU: yield the contacts in rounds, within each of which they share no device."""
-    from devsim.learning.gpu import merging
+def on_gpu(fleet: Fleet) -> InRounds:
+    """Return what merges lists of contacts for a fleet whose bank is on a GPU."""
+    from devsim.learning.gpu.merging import merger
 
     assert fleet.bank.gpu
-    return merging.rounds(fleet.bank.gpu, fleet.bank.tensor, contacts)
+    return merger(fleet.bank.gpu, fleet.bank.task.settings.dtype)
 
 
 @kernel

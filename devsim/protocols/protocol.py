@@ -13,7 +13,7 @@ from devsim.core.settings import Component
 from devsim.diffusion.mixing import Pull
 from devsim.learning.minibatches import Steps
 from devsim.protocols.fleet import Fleet
-from devsim.protocols.pairs import rounds, spread
+from devsim.protocols.pairs import on_gpu, spread
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -110,7 +110,7 @@ class PairProtocol(Protocol):
     def merge(self, fleet: Fleet, contacts: Block) -> None:
         if fleet.bank.gpu:
             rows = fleet.bank.tensor
-            for _, ends in rounds(fleet, contacts):
+            for _, ends in on_gpu(fleet).rounds(rows, contacts):
                 rows[ends] = self.exchanged(fleet, rows[ends], ends)
             return
 

@@ -11,7 +11,7 @@ from devsim.contacts.network import Block
 from devsim.core.arrays import on_host
 from devsim.core.errors import InputError
 from devsim.protocols.fleet import Fleet
-from devsim.protocols.pairs import rounds
+from devsim.protocols.pairs import on_gpu
 from devsim.protocols.protocol import PairProtocol
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class TensorProtocol(PairProtocol):
 
         rows, order, finite = fleet.bank.tensor, [], []
         with gpu.arithmetic(fleet.bank.task.settings.tf32):
-            for places, ends in rounds(fleet, contacts):
+            for places, ends in on_gpu(fleet).rounds(rows, contacts):
                 try:
                     torch.vmap(self._combine_both)(*(pairs := rows[ends]).unbind(1))
                 except RuntimeError:  # `combine` draws random numbers, or branches on values.

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from devsim.core.errors import DivergedError
-from devsim.learning.gpu import bank, merging
+from devsim.learning.gpu import bank, rounds
 from devsim.simulation import Simulation, plugins
 from tests.plain import Plain, assert_agree, last
 from tests.simulation.test_against_plain import MODELS, OPTIMIZERS, PROTOCOLS, SCENARIOS
@@ -129,7 +129,7 @@ def test_random_scenarios(gpu):
 
 
 def test_work_that_is_cut_up_to_fit_in_memory(gpu, monkeypatch):
-    monkeypatch.setattr(merging, "MOST_VALUES", 1)
+    monkeypatch.setattr(rounds, "MOST_VALUES", 1)
     monkeypatch.setattr(bank, "VALUES_AT_ONCE", 300)
     changes = {"protocol": "decdiff", "learning.accept": {"split": "test"}, "duration": 4}
     assert_same_readings(on_gpu(changes).run(), Simulation(small(changes)).run())

@@ -1,17 +1,17 @@
 """The two parts that need CUDA, as far as they can be tested without it, and then with it."""
 
+import os
+import subprocess
+import sys
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from devsim.contacts.network import Block
-from devsim.core.threads import Threads
-from devsim.diffusion.mixing import mix
 from devsim.learning.gpu import bench, graphs, merging
 from devsim.simulation import Simulation
 from tests.gpu.test_agreement import ROUTES, both
@@ -90,58 +90,38 @@ def test_a_replay_that_differs_is_not_used(taped, caplog):
 
 
 @pytest.fixture
-def kernel():
-    return pytest.importorskip("devsim.learning.gpu.kernel")
+def kernels():
+    return pytest.importorskip("devsim.learning.gpu.kernels")
 
 
-@pytest.fixture
-def interpreted(kernel, monkeypatch):
-    from triton.runtime.interpreter import InterpretedFunction
-
-    monkeypatch.setattr(kernel, "replay", InterpretedFunction(kernel.replay.fn))
-
-
-def assert_mixes_as_numba_does(launch, place, dtype):
-    random = np.random.default_rng(1)
-    ends = np.array([random.choice(6, 2, replace=False) for _ in range(30)])
-    rows, pulls = random.normal(size=(6, 1300)).astype(dtype), random.random((30, 2)).astype(dtype)
-    tensors = [torch.tensor(array, device=place) for array in (rows, ends, pulls)]
-    launch(*tensors, range(7, 1290))
-    mix(rows, Block(np.zeros(30), *ends.T.astype("i4")), *pulls.T, Threads(), range(7, 1290))
-    np.testing.assert_allclose(tensors[0].cpu(), rows, 0, 20 * np.finfo(dtype).eps)
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_the_kernel_in_tritons_interpreter(interpreted, dtype):
-    launch = merging.checked_kernel.__wrapped__(torch.device("cpu"), getattr(torch, dtype))
-    assert_mixes_as_numba_does(launch, "cpu", dtype)
-
-
-def test_a_kernel_that_is_wrong_is_not_used(kernel, monkeypatch, caplog):
-    monkeypatch.setattr(kernel, "mix", lambda *_: None)
-    assert merging.checked_kernel.__wrapped__(torch.device("cpu"), torch.float32) is None
-    assert "without Triton" in caplog.text
+def test_the_kernels_in_tritons_interpreter(kernels):
+    """In a process of its own, since Triton cannot compile once it has interpreted."""
+    command = [sys.executable, "-m", "pytest", "-q", Path(__file__).with_name("interpreted.py")]
+    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
 
 
 @pytest.mark.parametrize("real", ["*fp32", "*fp64"])
-def test_the_kernel_compiles_for_an_h100(kernel, real, monkeypatch, tmp_path):
-    import triton
+def test_the_kernels_compile_for_an_h100(kernels, real, monkeypatch, tmp_path):
     from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource, compile
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    types = [real, "*i64", real, *["i32"] * 4, "constexpr"]
-    signature = dict(zip(kernel.replay.arg_names, types, strict=True))
-    source = triton.compiler.ASTSource(kernel.replay, signature, {"tile": kernel.TILE})
-    options = {"num_warps": kernel.WARPS, "num_stages": 1}
-    compiled = triton.compile(source, GPUTarget("cuda", 90, 32), options).asm
-    assert compiled["cubin"]
-    assert "ld.global.nc" not in compiled["ptx"], "That cache would not see the kernel's stores."
+    for kernel, options, types in (
+        (kernels.mix_tile, {**kernels.MIX}, [real, *["i32"] * 4]),
+        (kernels.approach_group, {**kernels.APPROACH}, ["*fp64", "*i64", "*i64", "i32", "i32"]),
+    ):
+        signature = dict(zip(kernel.arg_names, [real, "*i64", *types, "constexpr"], strict=True))
+        source = ASTSource(kernel, signature, {"tile": options.pop("tile")})
+        compiled = compile(source, GPUTarget("cuda", 90, 32), options).asm
+        assert compiled["cubin"]
+        assert "ld.global.nc" not in compiled["ptx"], "That cache would miss the kernel's stores."
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_the_kernel_on_a_gpu(real_gpu, kernel, dtype):
-    launch = merging.checked_kernel(real_gpu.place, getattr(torch, dtype))
-    assert_mixes_as_numba_does(launch, "cuda", dtype)
+def test_the_kernels_are_used_on_a_gpu(real_gpu, kernels, dtype):
+    assert type(merging.merger(real_gpu, dtype)) is kernels.InOneLaunch
 
 
 @pytest.mark.parametrize("model", ["dense", "cnn", "norm"])

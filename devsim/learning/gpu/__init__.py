@@ -1,1 +1,1 @@
-"""The bank as torch tensors on a GPU. All but `graphs` and `kernel` runs on any torch device."""
+"""The bank as torch tensors on a GPU. All but `graphs` and `kernels` runs on any torch device."""

@@ -16,8 +16,9 @@ from devsim.core.threads import Threads
 from devsim.diffusion.mixing import Pull
 from devsim.learning.bank import Bank
 from devsim.learning.data import Samples
-from devsim.learning.gpu import merging
+from devsim.learning.gpu import rounds
 from devsim.learning.gpu.bench import Bench, Order
+from devsim.learning.gpu.merging import merger
 from devsim.learning.gpu.processor import Gpu
 from devsim.learning.gpu.stack import NO_SAMPLE, Stack, TensorRows
 from devsim.learning.minibatches import Sampler, Steps, minibatch
@@ -74,7 +75,7 @@ class GpuBank(Bank):
 
     def _turns(self, steps: Steps) -> Iterator[Steps]:
         """Yield steps of different devices, few enough that their rows can be copied."""
-        turns, most = steps.turns(), max(merging.MOST_VALUES // self.task.layout.size, 1)
+        turns, most = steps.turns(), max(rounds.MOST_VALUES // self.task.layout.size, 1)
         for due in np.split(np.argsort(turns, kind="stable"), np.bincount(turns).cumsum()[:-1]):
             for start in range(0, len(due), most):
                 yield steps[due[start : start + most]]
@@ -150,8 +151,12 @@ class GpuBank(Bank):
         )
 
     def mix(self, contacts: Block, first: Pull, second: Pull, columns: range | None = None) -> None:
-        mixed = range(self.task.layout.size) if columns is None else columns
-        merging.mix(self.gpu, self._tensors.weights, contacts, first, second, mixed)
+        layout = self.task.layout
+        columns = range(layout.size) if columns is None else columns
+        if contacts and columns:
+            pulls = np.empty((len(contacts), 2), layout.dtype)
+            pulls[:, 0], pulls[:, 1] = first, second
+            merger(self.gpu, layout.dtype.name).mix(self._tensors.weights, contacts, pulls, columns)
 
     def pool(self, devices: Array, shares: Floats) -> None:
         weights, everyone = self._tensors.weights, np.zeros(self.size, self.task.layout.dtype)
