@@ -1,9 +1,9 @@
 """What makes two runs the same: their settings, their input files and their users' code."""
 
 import hashlib
+import inspect
 import json
 import sys
-import sysconfig
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from devsim.core.places import checksum
+from devsim.core.settings import Component
 from devsim.scenario.schema import Scenario
 from devsim.scenario.variants import STUDY_KEYS
-from devsim.study.plugins import users_components
+from devsim.study.plugins import is_built_in, users_components
 
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _WRAPPED = ("__wrapped__", "fget", "func", "args", "keywords")
 """Where caches, static methods, properties and partial functions keep what they stand for."""
 
@@ -47,6 +47,8 @@ def code_digest(kind: type) -> str:
     digest = hashlib.sha256()
     for part in _class_parts(kind, {id(kind): kind}):
         digest.update(part if isinstance(part, bytes) else part.encode())
+    if not _is_users(kind.__module__):
+        digest.update(checksum(Path(inspect.getfile(kind))).encode())  # An installed plug-in.
     return digest.hexdigest()
 
 
@@ -82,7 +84,11 @@ def _definition_parts(value: object, seen: Seen) -> Parts:
     if isinstance(value, FunctionType):
         yield from _function_parts(value, seen)
     elif isinstance(value, type):
-        yield from _class_parts(value, seen) if _is_users(value.__module__) else [value.__name__]
+        # A decorator keeps the user's function in a class that it makes within devsim.
+        made = issubclass(value, Component) and not is_built_in(value)
+        yield from (
+            _class_parts(value, seen) if made or _is_users(value.__module__) else [value.__name__]
+        )
     elif isinstance(value, ModuleType):
         if _is_users(value.__name__) and (file := getattr(value, "__file__", None)):
             yield checksum(Path(file))
@@ -113,6 +119,8 @@ def _names(code: CodeType) -> set[str]:
 
 
 def _is_users(module: str) -> bool:
-    if module.split(".")[0] in {"devsim", *sys.stdlib_module_names} - {"__main__"}:
+    package = module.split(".")[0]
+    if package != "__main__" and (package == "devsim" or package in sys.stdlib_module_names):
         return False
-    return not (getattr(sys.modules.get(module), "__file__", None) or "").startswith(_LIBRARIES)
+    file = Path(getattr(sys.modules.get(package), "__file__", None) or "")
+    return not {"site-packages", "dist-packages"} & set(file.parts)

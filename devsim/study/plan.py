@@ -17,6 +17,7 @@ from devsim.scenario.variants import Variant, variants
 from devsim.simulation import Estimate, estimate
 from devsim.study import machine, plugins
 from devsim.study.identity import identity
+from devsim.study.progress import progress
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ class Job(NamedTuple):
 class Plan:
     """Making one raises `InputError` for any variant that could not be built."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, show_progress: bool = True) -> None:
         expanded = variants(scenario)
         if (count := sum(variant.scenario.replicates for variant in expanded)) > MOST_RUNS:
             raise InputError(
@@ -69,7 +70,11 @@ class Plan:
                 "Lower replicates, or compare fewer values."
             )
         self.scenario = scenario
-        self.variants = [_prepare(variant) for variant in expanded]
+        self.variants: list[Prepared] = []
+        with progress("Checking the variants", show_progress) as update:
+            for variant in expanded:
+                self.variants.append(_prepare(variant))
+                update(len(self.variants) / len(expanded))
         self.runs = [Job(v, r) for v in self.variants for r in range(v.variant.scenario.replicates)]
         for note in self.notes():
             log.info("%s", note)

@@ -86,7 +86,7 @@ def load_installed() -> None:
 
 def users_components(value: object) -> Iterator[Component]:
     """Yield the components in some settings that are not devsim's own."""
-    if isinstance(value, Component) and not _is_built_in(type(value)):
+    if isinstance(value, Component) and not is_built_in(type(value)):
         yield value
     if isinstance(value, Settings | Mapping):
         value = list(dict(value).values())
@@ -94,6 +94,6 @@ def users_components(value: object) -> Iterator[Component]:
         yield from users_components(item)
 
 
-def _is_built_in(kind: type) -> bool:
+def is_built_in(kind: type) -> bool:
     module = sys.modules.get(kind.__module__)
     return kind.__module__.startswith("devsim.") and getattr(module, kind.__name__, None) is kind
