@@ -10,11 +10,12 @@ from joblib import cpu_count
 
 from devsim.contacts.network import Block, Links, Network
 from devsim.contacts.sorting import sorted_with_order
+from devsim.core import display
 from devsim.core.arrays import Array, Indices, Times, kernel
 from devsim.core.errors import InputError
 from devsim.core.streams import Streams
 from devsim.core.threads import Threads
-from devsim.core.time import SECOND
+from devsim.core.time import SECOND, readable
 
 MOST_EVENTS = 200_000_000
 """The most contacts that a trace may hold. They take 16 bytes each, or 24 with durations."""
@@ -56,6 +57,17 @@ class Trace(Network):
             network.resolution,
             network.notes,
         )
+
+    def _repr_html_(self) -> str:
+        facts = [
+            ("links", f"{self.link_count():,}"),
+            ("contacts", f"{len(self.contacts):,}"),
+            ("attributes", ", ".join(self.attributes) or "none"),
+            *(("note", note) for note in self.notes),
+        ]
+        activity = np.histogram(self.contacts.time, 240, (0, max(self.end, 1)))[0]
+        title = f"Trace of {self.size:,} devices over {readable(self.end)}"
+        return display.panel(title, display.table(facts), display.bars(activity.tolist()))
 
     def with_ties(self, streams: Streams) -> "Trace":
         """Return this trace as one replicate replays it."""

@@ -100,7 +100,7 @@ class Access:
     def _problem(self, part: object) -> str | None:
         if isinstance(part, Path) and not self._allows(part):
             return _NOT_YOURS
-        if isinstance(part, Recording) and part.name and not self._has_trace(part.name):
+        if isinstance(part, Recording) and not (part.path or self._has_trace(str(part.name))):
             return (
                 f"The page downloads nothing. Run `devsim trace fetch {part.name}` first or, if "
                 "the trace needs a login, start `devsim explore` with a scenario that names it."

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
+from devsim.core import display
 from devsim.core.errors import InputError, suggest
 from devsim.results import curves, style
+from devsim.results.display import readings_html
 from devsim.results.layout import Layout
 from devsim.results.manifest import Manifest
 from devsim.results.ranking import Ranking, rankings
@@ -53,6 +55,9 @@ class Results:
     def __repr__(self) -> str:
         runs = len(self.metrics[["variant", "replicate"]].drop_duplicates())
         return f"<Results of {runs} runs: {', '.join(self.metrics['metric'].unique())}>"
+
+    def _repr_html_(self) -> str:
+        return display.panel(repr(self).strip("<>").partition(":")[0], readings_html(self))
 
     @property
     def runs(self) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 import devsim.probes  # noqa: F401  Registers the built-in kinds.
 from devsim.contacts.network import Source
+from devsim.core import display
 from devsim.core.errors import InputError
 from devsim.core.settings import mistake
 from devsim.core.time import Interval
@@ -17,6 +18,7 @@ from devsim.engine.probe import Probe
 from devsim.learning.settings import Learning
 from devsim.protocols.average import Average
 from devsim.protocols.protocol import Protocol
+from devsim.scenario import document
 from devsim.scenario.compare import Compare
 from devsim.scenario.phases import next_phase
 from devsim.scenario.report import ReportSettings
@@ -107,6 +109,10 @@ class Scenario(Conditions):
             except InputError as error:
                 raise mistake(("interventions", index), str(error)) from None
         return self
+
+    def _repr_html_(self) -> str:
+        given = self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        return display.panel("Scenario", display.verbatim(document.dump(given)))
 
     def without_interventions(self) -> Self:
         """Return the settings that a run starts with. Its probes no longer follow defaults."""

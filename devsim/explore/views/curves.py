@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from bokeh.models import ColumnDataSource, Range1d, Span
+from bokeh.models import ColumnDataSource, Range1d
 from markupsafe import Markup
 
 from devsim.core.arrays import Array
@@ -49,13 +49,13 @@ class Curves:
         unit, seconds = time_unit(exploration.network.end / SECOND)
         self._unit = seconds * SECOND
         self._x = exploration.times / self._unit
-        span = Range1d(0, self._x[-1])
+        span = Range1d(start=0, end=self._x[-1])
         self._metrics = [m for m in METRICS if m.name in exploration.branches[0].overall]
         self._charts = [Chart(m.title, span, log=m.is_logarithmic) for m in self._metrics]
         is_ratio = not self._metrics or self._metrics[0].is_logarithmic
         title = "IPR as a multiple of the parent's" if is_ratio else "Accuracy gained by each fork"
         self._difference = Chart(title + " (points)" * (not is_ratio), span, log=is_ratio)
-        self._difference.figure.add_layout(Span(location=int(is_ratio), line_color=MUTED))
+        self._difference.figure.hspan([int(is_ratio)], color=MUTED)
         self._difference.view.visible = False
         self._level = (1,) if is_ratio else (-1, 1)
         strip = Chart("Contacts", span, x_axis_label=f"Time ({unit})")

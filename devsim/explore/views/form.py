@@ -76,7 +76,9 @@ class Form:
         self.validate()
 
     def _top(self, key: Key) -> Iterator[Any]:
-        owners = keys.reached(".".join(key[:-1]), [Scenario]) if key[:-1] else [Scenario]
+        owners: list[type] = (
+            keys.reached(".".join(key[:-1]), [Scenario]) if key[:-1] else [Scenario]
+        )
         (field,) = keys.fields_named(key[-1], owners)
         if len(self._keys) == 1 or not _group_of(field):
             yield from self._control(key, field)

@@ -36,7 +36,7 @@ class Comparison:
         self._seconds, self._worker = unit[1], worker
         self._chart = Chart(
             "Excess IPR: lower is better mixed",
-            Range1d(0, end / self._seconds),
+            Range1d(start=0, end=end / self._seconds),
             log=True,
             x_axis_label=f"Time ({unit[0]})",
         )

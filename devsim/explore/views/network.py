@@ -79,7 +79,7 @@ class NetworkView:
         blank = np.zeros(len(drawn), np.float32)
         ids = [exploration.network.ids[device] for device in drawn]
         self._devices = ColumnDataSource({"x": x, "y": y, "id": ids, "share": blank, "of": blank})
-        self._mapper = LinearColorMapper(Viridis256, low=0, high=1, nan_color="white")
+        self._mapper = LinearColorMapper(palette=Viridis256, low=0, high=1, nan_color="white")
         size = float(np.clip(170 / len(drawn) ** 0.5, 4, 18))
         dots = plot.scatter(
             *"xy",
@@ -169,7 +169,7 @@ class NetworkView:
             return Colouring(np.log(sources) / np.log(size), sources, Viridis256, legend)
         if mode == INFLUENCE:
             spread = self._spread
-            share = known(spread and spread.each("influence", min(frame, spread.frame)))
+            share = known(spread.each("influence", min(frame, spread.frame)) if spread else None)
             source = network.ids[self._clicked or 0]
             legend = _scale(
                 Plasma256, "none", f"10 \N{MULTIPLICATION SIGN} an even share of {source}"

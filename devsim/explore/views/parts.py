@@ -58,10 +58,10 @@ class Chart:
 
     def __init__(self, title: str, x_range: Range1d, *, log: bool = False, **options: Any) -> None:
         self._is_logarithmic = log
-        self.figure: Any = figure(
+        plot: Any = figure(
             title=title,
             x_range=x_range,
-            y_range=Range1d(0.1, 1),
+            y_range=Range1d(start=0.1, end=1),
             y_axis_type="log" if log else "linear",
             tools="",
             toolbar_location=None,
@@ -72,6 +72,7 @@ class Chart:
             outline_line_color=None,
             **options,
         )
+        self.figure = plot
         self.figure.title.update(text_font_size="12.5px", text_color=INK, standoff=3)
         self.figure.grid.grid_line_color = FAINT
         self.figure.yaxis.ticker = FixedTicker() if log else BasicTicker(desired_num_ticks=4)

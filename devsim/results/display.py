@@ -1,0 +1,29 @@
+"""Results as a notebook shows them."""
+
+import base64
+import io
+from typing import TYPE_CHECKING
+
+from devsim.core import display
+from devsim.results import curves, style, tables
+
+if TYPE_CHECKING:
+    from devsim.results.results import Results
+
+MOST_ROWS = 30
+
+
+def readings_html(results: "Results") -> str:
+    """Return the last readings and the main metric's curves."""
+    measured = list(results.metrics["metric"].unique())
+    if not measured:
+        return "<p>There are no readings yet.</p>"
+    final, picture = tables.final_values(results), io.BytesIO()
+    with style.styled():
+        figure = style.new_figure()
+        curves.draw(figure, results, curves.worth_drawing(measured)[0])
+        figure.savefig(picture, format="png", dpi=100)
+    rows = final.rows[:MOST_ROWS] + [["…"]] * (len(final.rows) > MOST_ROWS)
+    png = base64.b64encode(picture.getvalue()).decode()
+    image = f'<img alt="The main metric against time" src="data:image/png;base64,{png}">'
+    return display.table(rows, final.header) + image
