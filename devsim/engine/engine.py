@@ -1,5 +1,6 @@
 """The SimPy environment of one run, and the points at which it stops for the plan to run."""
 
+import weakref
 from collections.abc import Callable, Generator, Sequence
 from functools import cached_property
 
@@ -52,7 +53,7 @@ class Engine:
         for probe in probes:
             probe.attach(fleet, impulse)
         self._env = Environment(initial_time=fleet.now + 1)
-        self._env.process(self._replay())
+        self._start(_replay(self._env, fleet, self._plan))
         steps_rate = each * self._start_devices()
         contact_rate = fleet.network.expected_contacts() / max(fleet.network.end, 1)
         steps = max(PLANNED_STEPS, PLANNED_STEPS_PER_DEVICE * fleet.size)
@@ -74,16 +75,14 @@ class Engine:
         learners = np.flatnonzero(task.holdings.size)
         clocks = set_clocks(fleet, intervals)
         for index in learners.tolist():
-            life = self.devices[index].live(self._env, self._plan, clocks, float(intervals[index]))
-            self._env.process(life)
+            interval = float(intervals[index])
+            self._start(self.devices[index].live(self._env, self._plan, clocks, interval))
         return float(np.sum(1 / intervals[learners]))
 
-    def _replay(self) -> Generator[Event]:
-        """Hand the plan each block of contacts when its time comes."""
-        for block in self.fleet.network.blocks(self.fleet.now + 1):
-            if block:
-                yield self._env.timeout(int(block.time[0]) - self._env.now)
-                self._plan.blocks.append(block)
+    def _start(self, process: Generator[Event]) -> None:
+        self._env.process(process)
+        # SimPy's cycles would otherwise keep the bank alive until the garbage collector came by.
+        weakref.finalize(self, process.close)
 
     def begin(self) -> None:
         """Do what precedes all events."""
@@ -135,3 +134,11 @@ class Engine:
         if due or time in (0, fleet.network.end):
             for name, count in fleet.tallies().items():
                 self._log.add(time, Reading(name, count))
+
+
+def _replay(env: Environment, fleet: Fleet, plan: Plan) -> Generator[Event]:
+    """Hand the plan each block of contacts when its time comes."""
+    for block in fleet.network.blocks(fleet.now + 1):
+        if block:
+            yield env.timeout(int(block.time[0]) - env.now)
+            plan.blocks.append(block)

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import logsumexp
 from torch import Tensor, nn
 
 from devsim.contacts.network import Block
-from devsim.core.arrays import Array, Floats, Indices, on_host
+from devsim.core.arrays import Array, Floats, Indices, kernel, on_host
 from devsim.core.state import State
 from devsim.core.threads import Threads
 from devsim.diffusion.groups import pool
@@ -148,14 +147,7 @@ class Bank:
     def scorer(self, samples: Samples) -> Callable[[int], Score]:
         """Return a function from a device to its accuracy and mean cross-entropy on `samples`."""
         predict = self.executor.predictor(samples)
-
-        def score(device: int) -> Score:
-            logits = predict(device).astype(np.float64)
-            with np.errstate(invalid="ignore"):
-                losses = logsumexp(logits, axis=1) - logits[np.arange(len(logits)), samples.labels]
-            return Score(float(np.mean(logits.argmax(1) == samples.labels)), float(losses.mean()))
-
-        return score
+        return lambda device: _score(predict(device), samples.labels)
 
     def scores(self, samples: Samples, devices: Array) -> Floats:
         """Return a row for each of `devices`: its accuracy and mean cross-entropy on `samples`."""
@@ -183,3 +175,17 @@ class Bank:
         """Return a copy of a device's model, in evaluation mode."""
         row, counters = on_host(self.weights[device]), on_host(self.rows.counters[device])
         return self.task.module_with(row, counters).eval()
+
+
+@kernel
+def _score(logits: Floats, labels: Array) -> Score:
+    right, loss = 0, 0.0
+    for k, label in enumerate(labels):
+        best, total = 0, 0.0
+        for unit in range(logits.shape[1]):
+            best = unit if logits[k, unit] > logits[k, best] else best
+        for unit in range(logits.shape[1]):
+            total += np.exp(logits[k, unit] - logits[k, best])
+        right += best == label
+        loss += np.log(total) + (logits[k, best] - logits[k, label])
+    return Score(right / len(labels), loss / len(labels))

@@ -1,16 +1,19 @@
+import gc
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
+from devsim.core import store
 from devsim.core.errors import DevsimError, DivergedError, InputError
 from devsim.core.time import SECOND
 from devsim.engine import engine
 from devsim.learning.bank import Bank
-from devsim.simulation import Simulation, checkpoint, estimate, plugins
+from devsim.simulation import Simulation, estimate, plugins
 from tests.plain import Plain, last
 from tests.small import small, weights
 
@@ -226,7 +229,7 @@ def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="damaged"):
         Simulation.load(path)
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint, "FORMAT", 2)
+        patch.setattr(store, "FORMAT", 2)
         simulation.save(path)
     with pytest.raises(InputError, match="format 2"):
         Simulation.load(path)
@@ -272,3 +275,15 @@ def test_a_users_protocol_that_gives_nan_or_the_wrong_shape_is_named():
         Simulation(small({"protocol": "nan"})).run()
     with pytest.raises(InputError, match="'sum' must return a tensor"):
         Simulation(small({"protocol": "sum"})).run()
+
+
+def test_a_dropped_simulation_frees_its_bank_without_the_garbage_collector():
+    Simulation(small()).run()  # Compiling leaves frames behind.
+    gc.disable()
+    try:
+        simulation = Simulation(small()).run(5)
+        bank = weakref.ref(simulation.devices[0].fleet.bank.weights)
+        del simulation
+        assert bank() is None
+    finally:
+        gc.enable()
