@@ -4,12 +4,14 @@ import hashlib
 import os
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
 import platformdirs
+
+from devsim.core.errors import InputError
 
 
 def bundled(folder: str) -> Path:
@@ -21,7 +23,13 @@ def bundled(folder: str) -> Path:
 def cache(topic: str) -> Path:
     """Return a folder for files that can be made again. `DEVSIM_CACHE` moves it."""
     folder = Path(os.environ.get("DEVSIM_CACHE") or platformdirs.user_cache_dir("devsim")) / topic
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"The cache {folder} cannot be made: {error.strerror}. "
+            "Set DEVSIM_CACHE to a folder that you can write to."
+        ) from None
     return folder
 
 
@@ -42,6 +50,16 @@ def checksum(path: Path) -> str:
 def _digest(path: Path, stamp: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def refuse_changed(found: Mapping[str, str], known: Mapping[str, str]) -> None:
+    """Raise unless each file found has one of the known checksums, wherever it lies now."""
+    for name, digest in found.items():
+        if digest not in known.values():
+            raise InputError(
+                f"{name} is not the file that this run started with: its contents differ. "
+                "Put that file there, or start again."
+            )
 
 
 @contextmanager

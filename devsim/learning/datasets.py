@@ -5,8 +5,9 @@ import hashlib
 import logging
 import sys
 import zipfile
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -16,8 +17,9 @@ from pydantic import Field, PositiveInt
 
 from devsim.core.arrays import Array
 from devsim.core.errors import InputError
-from devsim.core.places import cache, checksum, replacing
+from devsim.core.places import cache, checksum
 from devsim.core.settings import Component, InputPath, LocalPath
+from devsim.core.store import remembered
 from devsim.learning.data import Data, Samples
 
 log = logging.getLogger(__name__)
@@ -54,27 +56,26 @@ def _loaded(key: _ByContent) -> Data:
     return loaded if isinstance(loaded, Data) else Data(*map(Samples.of, loaded))
 
 
+def _as_data(arrays: Mapping[str, Array]) -> Data:
+    return Data(*(Samples.of((arrays[f"x_{s}"], arrays[f"y_{s}"])) for s in ("train", "test")))
+
+
 def _read_arrays(path: Path) -> Data:
     try:
         with np.load(path) as file:
-            x_train, y_train, x_test, y_test = (file[name] for name in ARRAY_NAMES)
-    except (KeyError, ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile):
+            arrays = {name: file[name] for name in ARRAY_NAMES}
+    except (KeyError, ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile, zlib.error):
         raise InputError(
             f"{path} is not an .npz file with the arrays {', '.join(ARRAY_NAMES)}. "
             "Write it with numpy.savez."
         ) from None
-    return Data(Samples.of((x_train, y_train)), Samples.of((x_test, y_test)))
+    return _as_data(arrays)
 
 
 def _remembered(name: str, make: Callable[[], tuple[Array, ...]]) -> Data:
     """Keep arrays on disk, since importing the library that makes them takes seconds."""
-    path = cache("datasets") / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.npz"
-    with contextlib.suppress(InputError):
-        return _read_arrays(path)
-    arrays: dict[str, Any] = dict(zip(ARRAY_NAMES, make(), strict=True))
-    with replacing(path) as partial:
-        np.savez(partial, **arrays)
-    return _read_arrays(path)
+    path = cache("datasets") / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.safetensors"
+    return _as_data(remembered(path, lambda: dict(zip(ARRAY_NAMES, make(), strict=True))))
 
 
 class Digits(Dataset):

@@ -13,9 +13,10 @@ from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
 from devsim.core.arrays import Array, Floats
 from devsim.core.errors import DivergedError, InputError
-from devsim.core.places import cache, replacing
+from devsim.core.places import cache
 from devsim.core.settings import mistake
 from devsim.core.state import State
+from devsim.core.store import remembered
 from devsim.core.threads import Threads
 from devsim.learning.data import Samples
 from devsim.learning.inits import Init
@@ -73,23 +74,15 @@ class Pretrained(Init):
         return self._cached("baseline", self.draw(task, 0), np.unique(task.holdings.pool), task)
 
     def _cached(self, name: str, start: Floats, samples: Array, task: Task) -> Floats:
-        from filelock import FileLock
-
         task = copy.copy(task)
         task.streams = task.streams.pinned(self.seed)
         accept, judged = task.settings.accept, task.data.test
         if accept and accept.split == "validation" and task.held_out:
             judged = task.held_out
         task.held_out = None  # Every step of this training is kept.
-        path = cache("pretrained") / f"{self._identity(start, samples, judged, task)}.npy"
-        with FileLock(path.with_suffix(".lock")):  # Other workers wait rather than train too.
-            try:
-                return np.asarray(np.load(path))
-            except (OSError, ValueError, EOFError):
-                weights = self._train(name, start, samples, judged, task)
-                with replacing(path) as partial:
-                    np.save(partial, weights)
-                return weights
+        path = cache("pretrained") / f"{self._identity(start, samples, judged, task)}.safetensors"
+        found = remembered(path, lambda: {"row": self._train(name, start, samples, judged, task)})
+        return found["row"]
 
     def _identity(self, start: Floats, samples: Array, judged: Samples, task: Task) -> str:
         """Return a hash of all that decides the trained weights."""

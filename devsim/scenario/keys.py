@@ -65,6 +65,15 @@ def below(name: str, owners: list[type], kind: object = None) -> list[type]:
     return [c for field in fields_named(name, owners, kind) for c in classes(field.annotation)]
 
 
+def paths(value: object, key: Key = ()) -> dict[str, Path]:
+    """Return each path in validated settings, by its dotted key."""
+    if isinstance(value, Path):
+        return {".".join(key): value}
+    parts = dict(enumerate(value)) if isinstance(value, list | tuple) else value
+    items = dict(parts).items() if isinstance(parts, Settings | Mapping) else ()
+    return {k: path for name, item in items for k, path in paths(item, (*key, str(name))).items()}
+
+
 def anchored(value: Any, owners: list[type], folder: Path) -> Any:
     """Return unvalidated data with its paths made absolute. Its mappings may have dotted keys."""
     if Path not in owners and not members(owners):

@@ -1,25 +1,29 @@
 """One run of one scenario."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+from devsim.core import display, store
 from devsim.core.arrays import Array, on_host
 from devsim.core.errors import DevsimError, InputError
+from devsim.core.places import refuse_changed
 from devsim.core.state import State
 from devsim.core.streams import Streams
 from devsim.core.time import NEVER, Duration, readable
 from devsim.engine.device import Device
 from devsim.engine.interventions import Intervention, aftermath
 from devsim.engine.log import Log
+from devsim.results.display import readings_html
 from devsim.results.results import Results
-from devsim.scenario.changes import changed
-from devsim.scenario.mistakes import validated
+from devsim.scenario.changes import applied, changed
+from devsim.scenario.keys import paths
+from devsim.scenario.mistakes import ScenarioError, validated
 from devsim.scenario.phases import next_phase
 from devsim.scenario.schema import Scenario
-from devsim.simulation import checkpoint
 from devsim.simulation.assembly import assemble, own_threads, task_of
 from devsim.simulation.estimates import check, refuse_too_large
 from devsim.simulation.hardware import Hardware, refuse_unfit_for_gpu
@@ -39,6 +43,9 @@ class Simulation:
     settings: Scenario
     """The scenario that is now in force."""
 
+    inputs: Mapping[str, str]
+    """The checksum of each file that it started with. It never goes on with other contents."""
+
     def __init__(
         self,
         scenario: Scenario,
@@ -47,6 +54,7 @@ class Simulation:
         threads: int | None = None,
         device: str = "cpu",
     ):
+        self.inputs = scenario.inputs()
         self._build(scenario, replicate, Hardware.of(device, threads), {}, 0)
 
     def _build(
@@ -64,6 +72,7 @@ class Simulation:
         settings = reduce(next_phase, done, scenario.without_interventions())
         network = settings.contacts.build(streams, settings.duration)
         task = task_of(settings, network, streams)
+        refuse_changed(scenario.inputs(), self.inputs)  # After reading, which it vouches for.
         check(settings, network, task)
         refuse_too_large(settings, network, task, hardware.gpu)
         situation, log = aftermath(done, network, streams), Log(arrays)
@@ -78,6 +87,14 @@ class Simulation:
             f"<Simulation of {self.network.size:,} devices under '{self.settings.protocol.kind}', "
             f"at {readable(self.now)} of {readable(self.end)}>"
         )
+
+    def _repr_html_(self) -> str:
+        done = self.scenario.schedule()[: self._applied]
+        rows = [
+            (one.at, one.model_dump_json(exclude={"at"}, exclude_defaults=True)) for one in done
+        ]
+        changes = display.table(rows, ["at", "intervention"]) if rows else ""
+        return display.panel(repr(self).strip("<>"), changes, readings_html(self.results))
 
     @property
     def now(self) -> Duration:
@@ -150,9 +167,11 @@ class Simulation:
         It shares the past, the interventions still to come, and all untouched randomness. An
         earlier time is reached by running again from the start.
         """
-        fork, place = object.__new__(Simulation), (self.replicate, self._hardware)
+        fork, place = copy.copy(self), (self.replicate, self._hardware)
         if at is None and self._fleet.now < 0:
-            return fork._build(changed(self.scenario, changes or {}), *place, {}, 0)
+            scenario = changed(self.scenario, changes or {})
+            fork.inputs = scenario.inputs()
+            return fork._build(scenario, *place, {}, 0)
         if at is not None and Duration.parse(at) < self.now:
             fork._build(self.scenario, *place, {}, 0)
         else:
@@ -170,24 +189,37 @@ class Simulation:
             "scenario": self.scenario.model_dump(mode="json", exclude={"compare", "report"}),
             "replicate": self.replicate,
             "applied": self._applied,
-            "inputs": self.scenario.inputs(),
+            "inputs": self.inputs,
         }
-        checkpoint.write(Path(path), facts, self._arrays())
+        store.write(Path(path), facts, self._arrays())
 
     @classmethod
     def load(
-        cls, path: str | PathLike[str], *, threads: int | None = None, device: str = "cpu"
+        cls,
+        path: str | PathLike[str],
+        moved: Mapping[str, str | Path] | None = None,
+        *,
+        threads: int | None = None,
+        device: str = "cpu",
     ) -> Self:
-        """Return a saved simulation, to go on with on any device. Its inputs must be unchanged."""
-        hardware = Hardware.of(device, threads)
-        facts, arrays = checkpoint.read(Path(path))
-        scenario = validated(Scenario, facts["scenario"])
-        for name, digest in scenario.inputs().items():
-            if facts["inputs"].get(name) != digest:
-                raise InputError(f"{name} has changed since {path} was saved. Run it again.")
-        return object.__new__(cls)._build(
-            scenario, facts["replicate"], hardware, arrays, facts["applied"]
-        )
+        """Return a saved simulation, to go on with on any device. Its inputs must be unchanged.
+
+        `moved` gives the new places of input files by dotted key, such as `contacts.path`.
+        """
+        hardware, moved = Hardware.of(device, threads), moved or {}
+        facts, arrays = store.read(Path(path))
+        try:
+            scenario = validated(Scenario, applied(facts["scenario"], moved, Scenario))
+        except ScenarioError as error:
+            raise InputError(
+                f"{path} cannot go on here. {error}\nLoad any plug-in that it used first, and say "
+                "where files have moved to, as in load(path, {'contacts.path': 'trace.csv'})."
+            ) from None
+        for key in moved.keys() - paths(scenario):
+            raise InputError(f"{key} is not a path. To change it, load first and then `fork`.")
+        saved = object.__new__(cls)
+        saved.inputs = facts["inputs"]
+        return saved._build(scenario, facts["replicate"], hardware, arrays, facts["applied"])
 
     def _arrays(self) -> dict[str, Array]:
         state = {name: on_host(array) for name, array in self._fleet.state.arrays.items()}

@@ -3,7 +3,7 @@
 import logging
 import threading
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from devsim.core.errors import DevsimError, InputError
@@ -20,13 +20,8 @@ _one_run_a_process = threading.Lock()
 """Torch has one random generator and one thread pool in a process. Runs must not share them."""
 
 
-def on_cluster(
-    cluster: Any, tasks: Mapping[str, Task], inputs: Mapping[str, Sequence[str]], report: Report
-) -> Finishing:
-    """Yield runs as they end. Dask gives the runs of a lost worker to another.
-
-    `inputs` holds the sorted checksums of each run's files, which a worker's copies must match.
-    """
+def on_cluster(cluster: Any, tasks: Mapping[str, Task], report: Report) -> Finishing:
+    """Yield runs as they end. Dask gives the runs of a lost worker to another."""
     with _connect(cluster) as client:
         from distributed import as_completed
 
@@ -37,7 +32,7 @@ def on_cluster(
         runs = {f"{topic}-{run}": run for run in tasks}
         futures = as_completed(loop=client.loop)
         for order, (key, run) in enumerate(runs.items()):
-            order_form = _Order(tasks[run].pack(), run, inputs[run], topic)
+            order_form = _Order(tasks[run].pack(), run, topic)
             futures.add(client.submit(_perform, order_form, key=key, priority=-order))
         for future in futures:
             yield runs[future.key], _result(future)
@@ -75,17 +70,14 @@ def _result(future: Any) -> Done:
 class _Order:
     """A plain class, because Dask looks inside tuples and dataclasses for keys of its own."""
 
-    def __init__(self, parcel: Parcel, run: str, inputs: Sequence[str], topic: str) -> None:
-        self.parcel, self.run, self.inputs, self.topic = parcel, run, inputs, topic
+    def __init__(self, parcel: Parcel, run: str, topic: str) -> None:
+        self.parcel, self.run, self.topic = parcel, run, topic
         self.version = machine.VERSION
 
     def checked(self) -> Task:
         if self.version != machine.VERSION:
             raise InputError(f"A worker has devsim {machine.VERSION}. Install {self.version}.")
-        task = self.parcel.unpack()
-        if sorted(task.scenario.inputs().values()) != list(self.inputs):
-            raise InputError("A worker's input files differ from these. Copy them there again.")
-        return task
+        return self.parcel.unpack()
 
 
 def _perform(order: _Order) -> Done:

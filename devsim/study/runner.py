@@ -147,8 +147,7 @@ def _dispatch(
     tasks = {job.id: _task(job, folder, options) for job in jobs}
     folder.checkpoint(jobs[0].id).parent.mkdir(exist_ok=True)
     if options.cluster is not None:
-        inputs = {job.id: sorted(job.prepared.inputs.values()) for job in jobs}
-        return on_cluster(options.cluster, tasks, inputs, report)
+        return on_cluster(options.cluster, tasks, report)
     if _uses_gpu(jobs, options):
         from devsim.study.gpu import in_convoy, side_by_side
 
@@ -166,6 +165,7 @@ def _task(job: Job, folder: Folder, options: Options) -> Task:
     return Task(
         job.prepared.variant.scenario,
         job.replicate,
+        job.prepared.inputs,
         job.prepared.estimate.seconds,
         folder.checkpoint(job.id).absolute() if options.checkpoint_every else None,
         options.checkpoint_every,

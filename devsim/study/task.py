@@ -3,7 +3,7 @@
 import logging
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,9 +12,11 @@ import cloudpickle
 import pyarrow as pa
 
 from devsim.core.errors import DevsimError, DivergedError, InputError
+from devsim.core.places import refuse_changed
 from devsim.core.time import Duration
 from devsim.results.folder import readings_of
 from devsim.results.manifest import Outcome
+from devsim.scenario.keys import paths
 from devsim.scenario.schema import Scenario
 from devsim.simulation import Simulation
 from devsim.simulation.hardware import Hardware
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 
 Progress = Callable[[float], None]
 
+MOST_SLICES = 10_000
 LEAST_WORK_PER_SAVE = 20
 """Run this many times as long as the last checkpoint took to write, so that saving costs 5%."""
 
@@ -41,6 +44,8 @@ class Abandoned(BaseException):
 class Task:
     scenario: Scenario
     replicate: int
+    inputs: Mapping[str, str]
+    """The checksums by which the run is identified."""
     seconds: float
     """About how long it takes."""
     checkpoint: Path | None
@@ -86,6 +91,7 @@ def attempt(task: Callable[[], Task], threads: int, progress: Progress) -> Done:
 
     try:
         simulation = _started(work := task(), threads)
+        refuse_changed(simulation.inputs, work.inputs)
         if gpu := Hardware.of(work.device, threads).gpu:
             processor = gpu.name
         try:
@@ -103,7 +109,8 @@ def attempt(task: Callable[[], Task], threads: int, progress: Progress) -> Done:
 def _started(task: Task, threads: int) -> Simulation:
     if task.checkpoint and task.checkpoint.exists():
         try:
-            return Simulation.load(task.checkpoint, threads=threads, device=task.device)
+            places = paths(task.scenario)
+            return Simulation.load(task.checkpoint, places, threads=threads, device=task.device)
         except InputError as error:
             log.warning("%s The run starts again from the beginning.", error)
     return Simulation(task.scenario, task.replicate, threads=threads, device=task.device)
@@ -123,7 +130,9 @@ def _run_with_checkpoints(simulation: Simulation, task: Task, progress: Progress
     saved = time.monotonic()
     while True:
         began = time.monotonic()
-        until = min(simulation.now + max(round(step), simulation.end // 10_000, 1), simulation.end)
+        until = min(
+            simulation.now + max(round(step), simulation.end // MOST_SLICES, 1), simulation.end
+        )
         simulation.run(until=Duration(until), progress=progress)
         if until == simulation.end:
             return

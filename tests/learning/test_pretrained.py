@@ -56,7 +56,7 @@ def test_replicates_share_the_models_whichever_trains_them(caplog, tmp_path):
     np.testing.assert_array_equal(weights(Simulation(scenario, 1)), first)
     assert trainings(caplog) == 1
 
-    (stored,) = tmp_path.glob("pretrained/*.npy")
+    (stored,) = tmp_path.glob("pretrained/*.safetensors")
     stored.write_bytes(stored.read_bytes()[:200])
     np.testing.assert_array_equal(weights(Simulation(scenario, 2)), first)
     assert trainings(caplog) == 2

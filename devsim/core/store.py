@@ -1,12 +1,15 @@
-"""A run's state as one safetensors file."""
+"""Arrays and facts as one safetensors file with a checksum: checkpoints, and caches."""
 
 import json
+import logging
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
@@ -46,6 +49,23 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     if metadata.get("crc32") != _crc(text, arrays):
         raise InputError(f"{path} is damaged: its checksum does not match. Run it again.")
     return json.loads(text), arrays
+
+
+def keep(path: Path, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+    """Write to a cache. A full disk then costs time, and not the work."""
+    try:
+        write(path, facts, arrays)
+    except OSError as error:
+        logging.getLogger(__name__).warning("Going on without the cache: %s", error)
+
+
+def remembered(path: Path, make: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+    """Return cached arrays, or make them if they are absent or damaged. Other workers wait."""
+    with FileLock(path.with_suffix(".lock")):
+        with suppress(InputError):
+            return read(path)[1]
+        keep(path, {}, arrays := make())
+        return arrays
 
 
 def _crc(text: str, arrays: Mapping[str, Array]) -> str:
