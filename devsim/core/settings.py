@@ -169,4 +169,14 @@ class Component(Settings):
         for member in cls.kinds.values():
             member.model_rebuild()
         members = [member.__pydantic_core_schema__ for member in cls.kinds.values()]
-        return handler(core_schema.union_schema(members))
+        union = handler(core_schema.union_schema(members))
+        bare = [
+            kind
+            for kind, member in cls.kinds.items()
+            if not any(field.is_required() for field in member.model_fields.values())
+        ]
+        return {
+            "title": cls.__name__,
+            "anyOf": [*union.get("anyOf", [union]), *([{"enum": bare}] if bare else [])],
+            "required": [] if cls.default_kind else ["kind"],
+        }

@@ -74,13 +74,14 @@ class Duration(int):
     def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
         return core_schema.no_info_plain_validator_function(
             cls.parse,
-            json_schema_input_schema=core_schema.union_schema(
-                [core_schema.str_schema(), core_schema.float_schema(ge=0)]
-            ),
             serialization=core_schema.plain_serializer_function_ser_schema(
                 str, info_arg=False, return_schema=core_schema.str_schema()
             ),
         )
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, *_: Any) -> dict[str, Any]:
+        return {"title": "time", "type": ["string", "number"], "minimum": 0}
 
 
 def _add_terms(text: str) -> Decimal | None:
