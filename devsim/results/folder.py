@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from pydantic import ValidationError
 
 from devsim.core.errors import InputError
-from devsim.core.places import replacing
+from devsim.core.places import checksum, replacing
 from devsim.results.manifest import FORMAT, Manifest, Outcome, Run
 from devsim.results.results import Described, Results
 from devsim.scenario.mistakes import ScenarioError, validated
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _RUN = [("variant", pa.string()), ("replicate", pa.int64())]
 _READING = [("time", pa.float64()), ("metric", pa.string()), ("value", pa.float64())]
 _DEVICE = [("device", pa.string())]
+_NAMES = ["metric", "device"]
 TABLES = {
     "metrics": pa.schema(_RUN + _READING),
     "devices": pa.schema(_RUN + _READING[:1] + _DEVICE + _READING[1:]),
@@ -57,7 +58,8 @@ class Folder:
         if not isinstance(data, dict) or not isinstance(data.get("devsim_format"), int):
             raise InputError(
                 f"{self.path} has no readable manifest.json of devsim's. "
-                "Give a folder that `devsim run` wrote."
+                "Give a folder that `devsim run` wrote. If this is one, run its scenario into a "
+                f"new folder with --reuse {self.path}, which keeps the finished runs."
             )
         if data["devsim_format"] > FORMAT:
             raise InputError(
@@ -89,7 +91,8 @@ class Folder:
         table = readings.replace_schema_metadata({"outcome": outcome.model_dump_json()})
         self.run_file(run).parent.mkdir(exist_ok=True)
         with replacing(self.run_file(run)) as partial, partial.open("wb") as file:
-            pq.write_table(table, file, write_page_checksum=True)
+            # With a dictionary, one flipped bit in a page's header reads its indices as numbers.
+            pq.write_table(table, file, write_page_checksum=True, use_dictionary=_NAMES)
         self.checkpoint(run).unlink(missing_ok=True)
 
     def load(self, run: str) -> tuple[Outcome, pa.Table] | None:
@@ -99,6 +102,9 @@ class Folder:
         try:
             with pq.ParquetFile(self.run_file(run), page_checksum_verification=True) as file:
                 table = file.read(use_threads=False)
+            # Only pages have checksums. Damage to the footer shows in the names or the count.
+            if table.schema != READINGS or len(table) != file.metadata.num_rows:
+                raise ValueError
             return Outcome.model_validate_json(table.schema.metadata[b"outcome"]), table
         except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
             log.warning("%s is damaged, so its run counts as not done.", self.run_file(run))
@@ -138,7 +144,8 @@ class Folder:
             pq.ParquetWriter(devices_file, TABLES["devices"]) as devices,
         ):
             runs = [self._append(run, metrics, devices) for run in manifest.runs]
-        gathered = manifest.model_copy(update={"runs": runs, "gathered": True})
+        tables = {name: checksum(self.path / f"{name}.parquet") for name in TABLES}
+        gathered = manifest.model_copy(update={"runs": runs, "gathered": True, "tables": tables})
         self.write_manifest(gathered)
         return gathered
 
@@ -162,23 +169,23 @@ class Folder:
         drawn = ["accuracy", *(name for plot in report.figures for name in plot.device_metrics)]
         only = [("metric", "in", drawn)] if for_report else None
         return Results(
-            self._table("metrics", None),
-            self._table("devices", only),
+            self._table("metrics", None, manifest),
+            self._table("devices", only, manifest),
             None,
             {v.name: Described(v.labels, v.settings) for v in manifest.variants},
             report,
             manifest,
         )
 
-    def _table(self, name: str, filters: Any) -> Any:
+    def _table(self, name: str, filters: Any, manifest: Manifest) -> Any:
         file = self.path / f"{name}.parquet"
-        try:
-            return pq.read_table(file, filters=filters).to_pandas()
-        except (OSError, pa.ArrowException):
-            raise InputError(
-                f"{file} is missing or damaged. Delete it, and `devsim report {self.path}` makes "
-                "it again from the stored runs."
-            ) from None
+        with suppress(OSError, pa.ArrowException):
+            if name not in manifest.tables or checksum(file) == manifest.tables[name]:
+                return pq.read_table(file, filters=filters).to_pandas()
+        raise InputError(
+            f"{file} is missing, damaged or edited. Delete it, and `devsim report {self.path}` "
+            "makes it again from the stored runs."
+        )
 
 
 def _report_settings(data: dict[str, Any]) -> ReportSettings:

@@ -54,3 +54,5 @@ class Manifest(_Record):
     runs: list[Run]
     gathered: bool = False
     """Whether the two tables were written after the last run was stored."""
+    tables: dict[str, str] = {}
+    """Their SHA-256, once they are written."""
