@@ -7,13 +7,15 @@ from abc import ABC, abstractmethod
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from devsim.core.errors import InputError
 from devsim.core.settings import Component, OneOrMore
 
 if TYPE_CHECKING:
     from torch import nn
+
+MOST_PARAMETERS = 500_000_000
 
 Width = Annotated[int, Field(ge=1, le=65_536)]
 
@@ -41,6 +43,17 @@ class Mlp(Model):
     kind: Literal["mlp"] = "mlp"
     hidden: Annotated[tuple[Width, ...], OneOrMore] = (100,)
     """The width of each hidden layer."""
+
+    @field_validator("hidden")
+    @classmethod
+    def _refuse_huge(cls, hidden: tuple[int, ...]) -> tuple[int, ...]:
+        """A run's memory is estimated from a model, so one model at least must fit."""
+        if (count := sum(a * b for a, b in pairwise(hidden))) > MOST_PARAMETERS:
+            raise InputError(
+                f"These layers have over {count:,} parameters, and the limit is "
+                f"{MOST_PARAMETERS:,}. Make them narrower."
+            )
+        return hidden
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         from torch import nn

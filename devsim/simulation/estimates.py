@@ -19,6 +19,7 @@ from devsim.core.time import Duration, readable
 from devsim.engine.gate import contact_duration
 from devsim.engine.interventions import aftermath
 from devsim.learning.minibatches import Steps
+from devsim.scenario.phases import next_phase
 from devsim.scenario.schema import Scenario
 from devsim.simulation.assembly import own_threads, task_of
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from devsim.learning.task import Task
 
 MOST_STEPS = 10**10
+MOST_ROUNDS = 10**8
+MOST_SPELLS = 10**11
 
 PROCESS_BYTES = {False: 250e6, True: 750e6}
 """The interpreter and its libraries, without and with torch."""
@@ -63,11 +66,7 @@ def estimate(scenario: Scenario) -> Estimate:
     network = scenario.contacts.build(streams, scenario.duration)
     task = task_of(scenario, network, streams)
     check(scenario, network, task)
-    aftermath(
-        [change.model_copy(update={"shuffle": ()}) for change in scenario.schedule()],
-        network,
-        streams,
-    )
+    _check_interventions(scenario, network, streams)
     contacts, steps = network.expected_contacts(), _steps(network, task)
     following = sum(probe.memory(network.size) for probe in scenario.probes.values())
     seconds = contacts * (CONTACT_SECONDS + SECONDS_PER_BYTE * following / network.size)
@@ -94,11 +93,39 @@ def check(scenario: Scenario, network: Network, task: Task | None) -> None:
     contact_duration(scenario, network)
     if scenario.impulse:
         scenario.impulse.target(network)
-    if (steps := _steps(network, task)) > MOST_STEPS:
-        raise InputError(
-            f"This run would take {steps:.2g} training steps, over the limit of {MOST_STEPS:.0e}. "
-            "Check the units of `duration` and learning.clock.mean_interval."
-        )
+    for probe in scenario.probes.values():
+        probe.times(network.end)
+    churn, interval = scenario.churn, scenario.protocol.round_interval
+    rounds = network.end / interval if interval else 0
+    spells = 2 * network.size * network.end / (churn.online + churn.offline) if churn else 0
+    for count, most, what, key in (
+        (_steps(network, task), MOST_STEPS, "training steps", "learning.clock.mean_interval"),
+        (rounds, MOST_ROUNDS, "rounds", "the time between rounds"),
+        (spells, MOST_SPELLS, "spells online or offline", "`churn`"),
+    ):
+        if count > most:
+            raise InputError(
+                f"This run would take {count:.2g} {what}, over the limit of {most:.0e}. "
+                f"Check the units of `duration` and {key}."
+            )
+
+
+def _check_interventions(scenario: Scenario, network: Network, streams: Streams) -> None:
+    """Refuse now what would otherwise stop the run part-way."""
+    unshuffled = [change.model_copy(update={"shuffle": ()}) for change in scenario.schedule()]
+    aftermath(unshuffled, network, streams)
+    phase = scenario.without_interventions()
+    for change in scenario.schedule():
+        before, phase = phase, next_phase(phase, change)
+        if change.at > network.end:
+            break
+        try:
+            if (phase.contacts, phase.duration) != (before.contacts, before.duration):
+                network = phase.contacts.build(streams, phase.duration)
+            if change.set:
+                check(phase, network, task_of(phase, network, streams))
+        except InputError as error:
+            raise InputError(f"After the intervention at {change.at}: {error}") from None
 
 
 def refuse_too_large(
