@@ -1,5 +1,6 @@
 """Random-waypoint mobility: devices meet when they come within radio range."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple, Self
@@ -86,7 +87,7 @@ class Walkers(Network):
         self._motion = Motion(*model.area, *model.speed, *(each / SECOND for each in model.pause))
         self._key = streams.pinned(model.seed).key("waypoints")
         self._pings = end // model.ping + 1
-        self._chance = self._chance_in_range()
+        self._chance = _chance_in_range(self._motion, model.radius, min(model.area))
         self._refuse_absurd()
         if (stride := model.speed[1] * model.ping / SECOND) > model.radius:
             self.notes = [
@@ -122,16 +123,6 @@ class Walkers(Network):
             if len(block := _in_range(times, places, self._model.radius)):
                 yield block.with_ties_shuffled(self._streams)
 
-    def _chance_in_range(self) -> float:
-        from scipy.spatial import KDTree
-
-        sample = _stationary(self._motion, 0, SAMPLED_DEVICES)
-        tree = KDTree(_walk(self._motion, *sample, np.zeros(1))[0])
-        # A radius too short for the sample to show is scaled down from one that is not.
-        radius = max(self._model.radius, min(self._model.area) / 1000)
-        close = (tree.count_neighbors(tree, radius) - SAMPLED_DEVICES) / 2
-        return float(close / pair_count(SAMPLED_DEVICES) * (self._model.radius / radius) ** 2)
-
     def _refuse_absurd(self) -> None:
         model = self._model
         leg = max(model.area) / 3 / model.speed[1] + sum(model.pause) / 2 / SECOND
@@ -140,6 +131,19 @@ class Walkers(Network):
         refuse_endless(self.size * self.end / SECOND / leg, "waypoints", "Check area and speed.")
         refuse_endless(self.expected_contacts(), "contacts", f"{remedy} Check the radius.")
         refuse_too_many(self._chance * self.link_count(), "That is at one ping: check the radius.")
+
+
+@functools.lru_cache
+def _chance_in_range(motion: Motion, radius: float, side: float) -> float:
+    """Remembered, since every replicate, fork and intervention builds the network again."""
+    from scipy.spatial import KDTree
+
+    sample = _stationary(motion, 0, SAMPLED_DEVICES)
+    tree = KDTree(_walk(motion, *sample, np.zeros(1))[0])
+    # A radius too short for the sample to show is scaled down from one that is not.
+    visible = max(radius, side / 1000)
+    close = (tree.count_neighbors(tree, visible) - SAMPLED_DEVICES) / 2
+    return float(close / pair_count(SAMPLED_DEVICES) * (radius / visible) ** 2)
 
 
 def _in_range(times: Array, places: Floats, radius: float) -> Block:

@@ -1,6 +1,7 @@
 """YAML to plain data that remembers the line of each key, and back."""
 
 import io
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +21,11 @@ MOST_VALUES = 200_000
 """With every alias written out."""
 DEEPEST = 40
 
+_LAYOUT = re.compile(r"(^|[:,-])[ \xa0]+", re.MULTILINE)
+"""Where text pasted from a web page or a document has no-break spaces in place of spaces."""
+
 _REMEDIES = {
+    "'`'": "Remove the lines of backticks that came with the text.",
     "'\\t'": "Indent with spaces, not tabs.",
     "duplicate key": "Keep one of the two.",
     "escape": "Put a path with backslashes in single quotes.",
@@ -66,6 +71,7 @@ def read(path: Path) -> Document:
 def parse(text: str, name: str) -> Document:
     """Read YAML. `name` is what messages call it."""
     lines: dict[tuple[str, ...], int] = {}
+    text = _LAYOUT.sub(lambda found: found[0].replace("\xa0", " "), text)
     try:
         _refuse_deep_nesting(text)
         yaml = YAML(typ="safe", pure=True)

@@ -159,3 +159,8 @@ def test_the_resolved_scenario_loads_as_the_same_study(file, compare):
 @pytest.mark.parametrize("name", examples())
 def test_bundled_scenarios_load_and_say_what_they_show(name):
     assert devsim.load(name).description
+
+
+def test_no_break_spaces_from_a_pasted_page_are_spaces(file):
+    text = BASE + "protocol:\n  weight: 0.2\nprobes:\n  - ipr\n"
+    assert devsim.load(file(text.replace(" ", "\xa0"))) == devsim.load(file(text))

@@ -135,7 +135,9 @@ class Bundle:
 def _reporting_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, RuntimeError) as error:  # zipfile raises RuntimeError for a password.
+    except InputError:
+        raise
+    except (*_DAMAGE, RuntimeError, ValueError) as error:  # zipfile: a password, a wild offset.
         raise InputError(f"{name} cannot be read: {error}. Get a whole copy of it.") from None
 
 
