@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint reference wheel install
 
 demo: install
 	$(BIN)/devsim run quickstart --out results/quickstart
@@ -14,6 +14,12 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: install
+	$(BIN)/python docs/make_reference.py
+
+wheel: install
+	.ci/wheel
 
 install: .venv/installed
 
