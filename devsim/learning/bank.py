@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from devsim.contacts.network import Block
@@ -78,8 +77,8 @@ class Bank:
 
     @property
     def tensor(self) -> Tensor:
-        """The weights themselves, as a tensor."""
-        return torch.as_tensor(self.weights)
+        """The weights, under the type that they have on a GPU."""
+        return cast(Tensor, self.weights)
 
     def put(self, array: Array) -> Any:
         """Return an array's values where the rows are."""
@@ -145,7 +144,7 @@ class Bank:
         return np.ones(len(steps), np.bool_)
 
     def scorer(self, samples: Samples) -> Callable[[int], Score]:
-        """Return a function from a device to its accuracy and mean cross-entropy on `samples`."""
+        """On the CPU: return a function from a device to its `Score` on `samples`."""
         predict = self.executor.predictor(samples)
         return lambda device: _score(predict(device), samples.labels)
 

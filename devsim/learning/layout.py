@@ -73,7 +73,7 @@ class Layout:
         self.buffers = _slots(floating, self.parameter_count, False)
         self.counters = _slots([b for b in buffers if not b[1].is_floating_point()], 0, False)
         self.tensors = self.parameters + self.buffers
-        self.size = self.tensors[-1].columns.stop
+        self.size: int = self.tensors[-1].columns.stop
         self.edges = np.unique([self.size, *(slot.columns.start for slot in self.tensors)])
         """The columns at which tensors begin and end."""
         self.counter_count = self.counters[-1].columns.stop if self.counters else 0

@@ -116,6 +116,17 @@ class Simulation:
         return self._engine.devices
 
     @property
+    def log(self) -> Log:
+        """The readings so far, as arrays."""
+        return self._log
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the state that a fork or a checkpoint copies."""
+        arrays = self._fleet.state.arrays | self._log.arrays()
+        return sum(array.nbytes for array in arrays.values())
+
+    @property
     def results(self) -> Results:
         """The readings so far."""
         metrics = tidy(self._log, self.replicate)

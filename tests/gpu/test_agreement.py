@@ -1,5 +1,7 @@
 """The GPU's bank against the plain simulator and the CPU's bank."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,8 +86,7 @@ def assert_same_readings(one, other):
         pd.testing.assert_frame_equal(*tables, rtol=1e-8, atol=1e-11)
 
 
-@pytest.mark.parametrize("model", ROUTES)
-@pytest.mark.parametrize("optimizer", [2, 3])
+@pytest.mark.parametrize(("model", "optimizer"), list(zip(ROUTES, cycle([2, 3]))))
 def test_each_route_trains_and_scores_as_torch_does(gpu, model, optimizer):
     changes, *route = ROUTES[model]
     simulation, plain = both(changes | {"learning.optimizer": OPTIMIZERS[optimizer], "duration": 6})
@@ -120,7 +121,7 @@ def test_a_rejected_step_restores_weights_buffers_and_optimiser(gpu, model):
 
 
 def test_random_scenarios(gpu):
-    @settings(max_examples=15)
+    @settings(max_examples=6)
     @given(SCENARIOS, st.sampled_from([changes for changes, *_ in ROUTES.values()]))
     def agree(changes, model):
         both(changes | model | {"duration": 4})

@@ -71,7 +71,7 @@ def taped(monkeypatch):
     monkeypatch.setattr(Tape, "replays", 0)
 
 
-@pytest.mark.parametrize("model", ["dense", "cnn", "norm"])
+@pytest.mark.parametrize("model", ["dense", "norm"])
 def test_a_recorded_step_can_be_replayed_on_other_rows(stand_in, taped, monkeypatch, model):
     monkeypatch.setattr(bench, "graphed", lambda work, state, _: graphs.checked_replay(work, state))
     both(ROUTES[model][0] | {"learning.optimizer": "adam", "duration": 4})

@@ -44,7 +44,7 @@ class GpuBank(Bank):
         recipe = task.settings.dtype, task.settings.tf32, task.rule, task.smoothing
         key = task.data, type(model), repr(model), recipe
         self._stack = self.gpu.share(key, lambda: Stack(task, self.gpu))
-        self._tensors = TensorRows(*map(torch.as_tensor, self.rows))
+        self._tensors = TensorRows._make(self.rows)
         self._benches: dict[tuple[int, int], Bench] = {}
         self._unchecked: list[tuple[Steps, Tensor]] = []
 

@@ -1,4 +1,4 @@
-# mypy: allow-untyped-defs, allow-untyped-decorators
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
 """The usual merges as Triton kernels, each of which takes a whole list of contacts in order."""
 
 import numpy as np
