@@ -112,12 +112,14 @@ class Branch(Replay):
         """Return the branch in which `actions`, the keys of an intervention, happen at `frame`."""
         if self.parent and frame < self.start:
             return self.parent.fork(name, frame, actions)
+        while self.frame < frame and not self.failure:
+            self.advance()
         simulation = self._copy_at(frame)
         simulation.intervene(**actions)
         return Branch(name, simulation, self.times, self._heed, self, frame)
 
     def _copy_at(self, frame: int) -> Simulation:
-        if frame >= self.frame and not self.failure:
+        if frame == self.frame and not self.failure:
             copy = self.simulation.fork()
         elif earlier := [kept for kept in self._snapshots if kept <= frame]:
             copy = self._snapshots[max(earlier)].fork()

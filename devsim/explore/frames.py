@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from devsim.core.arrays import Times
-from devsim.core.time import DAY, HOUR, MINUTE, SECOND, Duration
+from devsim.core.time import DAY, HOUR, MINUTE, SECOND, Duration, readable
 from devsim.engine.probe import Probe
 from devsim.scenario.changes import changed
 from devsim.scenario.phases import next_phase
@@ -32,6 +32,12 @@ def frame_times(end: int) -> Times:
     """Return round times from 0 to `end`, so that forks fall at times that read well."""
     step = next(step for step in _ROUND_STEPS if end <= step * MOST_FRAMES)
     return np.append(np.arange(0, end, step), end)
+
+
+def on_the_clock(time: int) -> str:
+    """Return a frame's time as `3 d 2 h`, where `readable` would give a fraction of days."""
+    days, rest = divmod(int(time), DAY)
+    return f"{days} d {readable(rest)}" if days >= 2 and rest else readable(time)
 
 
 def watched(scenario: Scenario, times: Times, devices: int) -> Scenario:

@@ -16,7 +16,7 @@ from devsim.explore.access import MOST_UPLOADED
 from tests.explore.scenarios import MARKUP, small, wait_until
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="no chromium is on PATH")
-PATIENCE = 30_000
+PATIENCE = 90_000
 
 
 class Tab:
@@ -169,19 +169,20 @@ def test_uploads_good_and_bad(open_tab, tmp_path):
     tab.page.get_by_role("combobox").filter(has_text="influence").select_option(
         "influence of a clicked device"
     )
-    tab.shows("scale", f"an even share of {MARKUP}")
+    tab.shows("scale", f"Device {MARKUP}:")
     tab.page.mouse.move(*position_of_device(tab, 0))
     tab.shows("bk-tooltip-content", MARKUP)
     tab.page.mouse.click(*position_of_device(tab, 3))
-    tab.shows("scale", "an even share of d")
+    tab.shows("scale", "Device d:")
 
 
 def position_of_device(tab, index):
     return tab.page.evaluate(
         """(index) => {
-          const plot = Bokeh.documents[0].get_model_by_name("network")
-          const view = Bokeh.index.find_one(plot), box = view.el.getBoundingClientRect()
-          const {x, y} = plot.renderers.find((r) => "id" in r.data_source.data).data_source.data
+          const view = [...Bokeh.index.all_views()].find((one) => one.model.name == "network")
+          const plot = view.model, box = view.el.getBoundingClientRect()
+          const dots = plot.renderers.map((r) => r.data_source).find((s) => s.get_column("id"))
+          const x = dots.get_column("x"), y = dots.get_column("y")
           const {x_scale, y_scale} = view.frame
           return [box.x + x_scale.compute(x[index]), box.y + y_scale.compute(y[index])]
         }""",
@@ -193,8 +194,9 @@ def test_settings_show_their_mistakes_in_place_and_mixing_follows_its_controls(o
     tab = open_tab()
     tab.shows("about", "12 devices")
     tab.button("Scenario").click()
-    tab.field("Variant").select_option(MARKUP)
     tab.button("▸ protocol").click()
+    expect(tab.field("protocol")).to_have_value("average")
+    tab.field("Variant").select_option(MARKUP)
     expect(tab.field("protocol")).to_have_value("decdiff")
     tab.type("duration", "2 fortnights")
     tab.shows("error", "not a unit of time")

@@ -76,6 +76,7 @@ def test_forks_of_forks_and_their_removal(explore):
     first = exploration.fork(original, 100, actions, "same").result()
     before = exploration.fork(first, 50, actions, "same").result()
     after = exploration.fork(first, 150, {"reconnect": True}, "same").result()
+    assert all(len(b.online) == b.frame + 1 for b in exploration.branches)
     assert (before.parent, after.parent) == (original, first)
     assert len({branch.name for branch in exploration.branches}) == 4
     exploration.remove(first).result()

@@ -11,7 +11,7 @@ from devsim.core.arrays import Array
 from devsim.core.time import SECOND
 from devsim.explore.branches import Branch
 from devsim.explore.exploration import Exploration
-from devsim.explore.views.parts import INK, MUTED, Chart, Text, card, colour, key
+from devsim.explore.views.parts import DECADES_BELOW, INK, MUTED, Chart, Text, card, colour, key
 from devsim.results.style import time_unit
 
 FLOOR = 1e-14
@@ -101,7 +101,11 @@ class Curves:
         for metric, chart in zip(self._metrics, self._charts, strict=True):
             own = [(b, self._since_fork(b, metric)) for b in reversed(branches)]
             curves = [(t / self._unit, metric.drawn(v), colour(b.colour)) for b, (t, v) in own]
-            chart.draw(curves, *(() if metric.is_logarithmic else (0, 100)))
+            if metric.is_logarithmic:
+                floor = np.nanmin(curves[-1][1], initial=1) / 10**DECADES_BELOW
+                chart.draw([(x, np.where(y > floor, y, np.nan), hue) for x, y, hue in curves])
+            else:
+                chart.draw(curves, 0, 100)
         forks = [branch for branch in branches if branch.parent and self._metrics]
         gaps = [self._against_parent(fork, self._metrics[0]) for fork in forks]
         self._difference.draw(gaps, *self._level)

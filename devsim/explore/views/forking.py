@@ -7,11 +7,11 @@ from collections.abc import Callable
 import panel as pn
 
 from devsim.core.errors import InputError
-from devsim.core.time import readable
 from devsim.explore import export
 from devsim.explore.access import Access
 from devsim.explore.branches import Branch
 from devsim.explore.exploration import Exploration
+from devsim.explore.frames import on_the_clock
 from devsim.explore.views.parts import Errand, Text, styled
 from devsim.explore.views.whatifs import WhatIf, what_ifs
 
@@ -78,7 +78,7 @@ class Forking:
         except InputError as error:
             return self._errand.say(error=str(error))
         frame = self._cursor()
-        time = readable(int(self._exploration.times[frame]))
+        time = on_the_clock(self._exploration.times[frame])
         name, self._name.value = self._name.value.strip() or f"{name} at {time}", ""
         forked = self._exploration.fork(self.branch, frame, actions, name)
         return self._errand.expect(forked, f"Forking at {time} …", self._list)

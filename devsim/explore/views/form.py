@@ -101,10 +101,11 @@ class Form:
             yield self._leaf(key, field, default)
             yield self._remark(key, field.description)
             return
-        given = {"kind": given} if isinstance(given, str) else given
+        if given is not None and not isinstance(given, Mapping):
+            given = {"kind": given} if issubclass(group, Component) else {}
         is_optional = type(None) in get_args(field.annotation)
         if issubclass(group, Component):
-            kind = given.get("kind", group.default_kind) if isinstance(given, Mapping) else None
+            kind = _OFF if given is None else str(given.get("kind", group.default_kind))
             kinds = [*[_OFF] * (is_optional or kind not in group.kinds), *sorted(group.kinds)]
             chosen = kind if kind in kinds else _OFF
             select = styled(pn.widgets.Select, options=kinds, value=chosen, label=key[-1])
@@ -195,6 +196,8 @@ def _default_of(field: FieldInfo) -> Any:
     if field.is_required():
         return None
     default = field.get_default(call_default_factory=True, validated_data={})
+    if isinstance(default, Mapping):  # Such as the probes, which follow other keys.
+        return None
     if isinstance(default, Settings):
         return written(default)
     return str(default) if isinstance(default, Duration) else to_jsonable_python(default)

@@ -11,7 +11,17 @@ from markupsafe import Markup
 from devsim.core.time import SECOND
 from devsim.explore.exploration import Exploration
 from devsim.explore.mixing import DEVICES, LENGTH, Curve, Shape, generated_curve, null_model_curve
-from devsim.explore.views.parts import INK, Chart, Errand, Text, card, colour, key, styled
+from devsim.explore.views.parts import (
+    DECADES_BELOW,
+    INK,
+    Chart,
+    Errand,
+    Text,
+    card,
+    colour,
+    key,
+    styled,
+)
 from devsim.explore.worker import Worker
 from devsim.results.paper.null_models import BENCHMARK, MODELS, ORIGINAL
 from devsim.results.style import time_unit
@@ -20,8 +30,6 @@ GAMMAS = {
     "off": None,
     **{f"\N{GREEK SMALL LETTER GAMMA} = {g}": g for g in (2.5, 2.3, 2.2, 2.1, 2.05)},
 }
-DECADES_BELOW = 3
-"""How far the axis reaches under the end of the reference curve."""
 
 _IN_THE_CORNER = {"position": "absolute", "top": "60px", "right": "24px"}
 

@@ -95,7 +95,8 @@ class NetworkView:
             *"xy", size=size + 10, color=None, line_color=INK, line_width=2.5, source=self._ring
         )
         plot.toolbar.tools[2].renderers = [dots]
-        plot.add_tools(HoverTool(renderers=[dots], tooltips="@id: @of{0.[0000]}", visible=False))
+        self._hover = HoverTool(renderers=[dots], visible=False)
+        plot.add_tools(self._hover)
         self._devices.selected.on_change("indices", self._click)
         return plot
 
@@ -126,6 +127,7 @@ class NetworkView:
             of=readings[self._drawn].astype(np.float32),
         )
         self._mapper.palette = palette
+        self._hover.tooltips = "@id" if mode in self._groups else "@id: @of{0.[0000]}"
         first, second = branch.activity[frame].pairs.T
         self._meeting.data = self._ends(
             *(end[online[first] & online[second]] for end in (first, second))
@@ -171,9 +173,7 @@ class NetworkView:
             spread = self._spread
             share = known(spread.each("influence", min(frame, spread.frame)) if spread else None)
             source = network.ids[self._clicked or 0]
-            legend = _scale(
-                Plasma256, "none", f"10 \N{MULTIPLICATION SIGN} an even share of {source}"
-            )
+            legend = _scale(Plasma256, f"Device {source}: none", "10 times an even share")
             return Colouring(
                 np.log10(np.maximum(share * size, 1e-3)) / 4 + 0.75, share, Plasma256, legend
             )

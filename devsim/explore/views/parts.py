@@ -17,6 +17,8 @@ from devsim.results.style import PALETTE
 
 SHEET = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
 INK, MUTED, FAINT = "#1c2430", "#66707f", "#e9ecf1"
+DECADES_BELOW = 3
+"""How far a log axis reaches under the original curve, which a faster one would else flatten."""
 
 
 def styled(kind: Any, *children: Any, **options: Any) -> Any:

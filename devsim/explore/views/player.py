@@ -5,9 +5,9 @@ import time
 import panel as pn
 from markupsafe import Markup
 
-from devsim.core.time import readable
 from devsim.explore.access import Access
 from devsim.explore.exploration import Exploration
+from devsim.explore.frames import on_the_clock
 from devsim.explore.views.curves import Curves
 from devsim.explore.views.forking import Forking
 from devsim.explore.views.network import NetworkView
@@ -16,6 +16,8 @@ from devsim.explore.views.parts import Text, card, styled
 SPEEDS = {"slow": 4, "normal": 12, "fast": 60}
 """Frames a second, if the runs keep up."""
 LONGEST_TICK = 0.5
+CATCH_UP_REDRAW = 0.6
+"""Seconds between drawings while runs catch up with the cursor, which needs the processor more."""
 
 
 class Player:
@@ -25,6 +27,7 @@ class Player:
         self._position = 0.0
         self._is_playing, self._moved_at = False, 0.0
         self._shown: object = None
+        self._drawn_at = 0.0
         self.forking = Forking(exploration, access, lambda: self.cursor)
         self._curves, self._network = Curves(exploration), NetworkView(exploration)
         self._play = styled(pn.widgets.Button, label="Play", color="primary", width=72)
@@ -36,7 +39,7 @@ class Player:
             pn.widgets.IntSlider, end=self._last, show_value=False, margin=(0, 18), align="center"
         )
         self._slider.param.watch(lambda event: self._scrub(event.new), "value")
-        self._clock = Text("clock", width=190, align="center")
+        self._clock = Text("clock", width=250, align="center")
         controls = styled(pn.Row, self._play, step, self._speed, self._slider, self._clock.view)
         left = styled(pn.Column, self._network.view, self._curves.table, sizing_mode="stretch_both")
         self.view = styled(
@@ -56,11 +59,15 @@ class Player:
         if self._is_playing:
             self._move_on()
         selected, branches = self.forking.branch, self.exploration.branches
+        is_catching_up = self.exploration.reached < self.exploration.horizon
+        is_recent = time.monotonic() - self._drawn_at < CATCH_UP_REDRAW
+        if is_catching_up and is_recent and self._shown and not self._is_playing:
+            return False
         self._network.show(self.cursor, selected)
         state = (self.cursor, selected, [(b, b.frame, b.failure) for b in branches])
         if state == self._shown:
             return False
-        self._shown = state
+        self._shown, self._drawn_at = state, time.monotonic()
         self._curves.show(self.cursor, selected)
         self._show_time()
         return True
@@ -77,8 +84,14 @@ class Player:
     def _show_time(self) -> None:
         times, reached = self.exploration.times, self.exploration.reached
         is_behind = reached < self.exploration.horizon and not self._is_playing
-        rest = f"running: {readable(times[reached])}" if is_behind else f"of {readable(times[-1])}"
-        self._clock.show(Markup("{} <span>{}</span>").format(readable(times[self.cursor]), rest))
+        rest = (
+            f"running: {on_the_clock(times[reached])}"
+            if is_behind
+            else f"of {on_the_clock(times[-1])}"
+        )
+        self._clock.show(
+            Markup("{} <span>{}</span>").format(on_the_clock(times[self.cursor]), rest)
+        )
 
     def _set_playing(self, is_playing: bool) -> None:
         self._is_playing, self._moved_at, self._shown = is_playing, time.monotonic(), None

@@ -15,7 +15,7 @@ from devsim.scenario.schema import Scenario
 from devsim.scenario.variants import STUDY_KEYS, variants
 from devsim.study.api import load
 
-LAUNCHED = "(as launched)"
+LAUNCHED, DROPPED = "(as launched)", "(a dropped file)"
 KEYS = (
     *("duration", "seed", "contacts", "learning", "protocol"),
     *("links", "churn", "energy", "policy", "probes", "interventions"),
@@ -52,7 +52,8 @@ class Setup:
 
     def open(self) -> None:
         name = self._example.value
-        self._offer(self._launched if name == LAUNCHED else load(examples()[name]))
+        if name != DROPPED:
+            self._offer(self._launched if name == LAUNCHED else load(examples()[name]))
 
     def _offer(self, study: Scenario) -> None:
         self._variants = {variant.name: variant.scenario for variant in variants(study)}
@@ -73,7 +74,9 @@ class Setup:
 
     def _restart(self) -> None:
         if self._as_yaml.value:
-            self._offer(self._access.scenario(document.parse(self._yaml.value, "YAML").data))
+            text = self._yaml.value
+            self._offer(self._access.scenario(document.parse(text, "YAML").data))
+            self._yaml.value = text  # As it was typed, with its comments and its `compare`.
         elif self._form.validate():
             self._draft(self._form.data)
         else:
@@ -89,6 +92,7 @@ class Setup:
 
     def _take(self, name: str, content: bytes) -> None:
         path = self._access.store(name, content)
+        self._example.param.update(options=[DROPPED, LAUNCHED, *examples()], value=DROPPED)
         if path.suffix.lower() in (".yaml", ".yml"):
             try:
                 data = document.read(path).data
