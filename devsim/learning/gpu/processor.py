@@ -61,7 +61,7 @@ class Gpu:
 
     def has_room(self, needed: int) -> bool:
         if needed > self.room():
-            gc.collect()  # SimPy's cycles keep the banks of finished runs alive.
+            gc.collect()  # A cycle, such as a traceback's, may hold a finished run's bank.
         return needed <= self.room()
 
     def put(self, array: Array) -> Tensor:
