@@ -2,6 +2,8 @@
 
 import logging
 from collections import Counter
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +15,7 @@ from devsim.core.errors import DevsimError
 
 if TYPE_CHECKING:
     from devsim.results.manifest import Manifest
-    from devsim.results.report import Summary
+    from devsim.results.report import Section, Summary
 
 log = logging.getLogger(__name__)
 
@@ -93,16 +95,25 @@ def report(
 
 
 def _show(summary: "Summary", folder: Path) -> None:
-    table = summary.sections[0].tables[0] if summary.sections else summary.final
-    if 0 < len(table.rows) <= MOST_ROWS:
-        print(f"\n{table.title}")
-        if summary.sections or len(table.rows) > 1:
-            console.print_table(table.header, table.rows)
-        else:
-            console.print_table(["", ""], list(zip(table.header, table.rows[0], strict=True))[1:])
-    for section in summary.sections[:1]:
-        print("", *section.verdicts, sep="\n")
+    if summary.sections:
+        _show_ranking(summary.sections[0])
+    elif len((final := summary.final).rows) == 1:
+        print(f"\n{final.title}")
+        console.print_table(["", ""], list(zip(final.header, final.rows[0], strict=True))[1:])
     print(f"\nReport: {folder / 'report.html'}")
+
+
+def _show_ranking(section: "Section") -> None:
+    """Print a table for each group, cut down to fit a terminal."""
+    table = section.tables[0]
+    kept = [-7, -6, -4, -3, -1]  # Rank, label, mean, difference and verdict.
+    groups = table.data["group"] if len(table.rows) <= MOST_ROWS else []
+    for group, rows in groupby(zip(groups, table.rows, strict=False), key=itemgetter(0)):
+        print(f"\n{table.title}" + f", {group}" * bool(group))
+        console.print_table(
+            [table.header[k] for k in kept], [[cells[k] for k in kept] for _, cells in rows]
+        )
+    print("", *section.verdicts, sep="\n")
 
 
 def _fail_if_incomplete(manifest: "Manifest", own: set[str]) -> None:
@@ -111,7 +122,7 @@ def _fail_if_incomplete(manifest: "Manifest", own: set[str]) -> None:
     if troubles := [f"{ends[end]} {end}" for end in ("diverged", "failed") if ends[end]]:
         first = next(run for run in runs if run.outcome.status in ("diverged", "failed"))
         raise DevsimError(
-            f"Of {len(runs)} runs, {' and '.join(troubles)}; all readings are kept. The first was "
+            f"Of {len(runs)} runs, {' and '.join(troubles)}. The first was "
             f"'{first.variant}', replicate {first.replicate}: "
             f"{first.outcome.message.splitlines()[-1]}"
         )

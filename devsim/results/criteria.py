@@ -57,8 +57,11 @@ def criteria(results: "Results") -> Iterator[Criterion]:
         yield from _races(metrics, results.report.target_accuracy or _usual_target(accuracy))
     elif len(excess := final("ipr_excess")):
         # Replicates differ by factors, so the logarithm is what is near to normal.
-        scores = np.log10(excess.clip(lower=floor(results, "ipr_excess")))
-        yield Criterion("final_ipr_excess", "Final excess IPR", "log10", scores)
+        lowest = floor(results, "ipr_excess")
+        title = "Final excess IPR" + f", counted as at least {lowest:g}" * bool(
+            excess.min() < lowest
+        )
+        yield Criterion("final_ipr_excess", title, "log10", np.log10(excess.clip(lower=lowest)))
 
 
 def _usual_target(accuracy: pd.Series) -> float:

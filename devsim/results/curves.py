@@ -89,7 +89,7 @@ def draw(figure: "Figure", results: "Results", metric: str, against: str = "time
     look = _look(results, metric)
     table = _points(results, metric, against)
     if look.logarithmic:
-        table = for_log_axis(table, floor(results, metric))
+        table = for_log_axis(table, _lowest_shown(table, floor(results, metric)))
     x_label, x_unit = _x_axis(table, against)
     table = table.assign(x=table["x"] / x_unit)
     table[["mean", "low", "high"]] *= look.scale
@@ -134,6 +134,16 @@ def _points(results: "Results", metric: str, against: str) -> pd.DataFrame:
         return table.assign(x=table["time"])
     other = statistics.curve(results.metrics, against)[["variant", "time", "mean"]]
     return table.merge(other.rename(columns={"mean": "x"}), on=["variant", "time"])
+
+
+def _lowest_shown(table: pd.DataFrame, rounding: float) -> float:
+    """Cut short the curves that plunge to the rounding floor, if they would flatten the others."""
+    least = table.groupby("variant")["mean"].min()
+    if (least > rounding).all() or (least <= rounding).all():
+        return rounding
+    return float(
+        max(rounding, min(1e-3 * least[least > rounding].min(), 1e-10 * table["mean"].max()))
+    )
 
 
 def for_log_axis(table: pd.DataFrame, lowest: float) -> pd.DataFrame:

@@ -92,7 +92,7 @@ def _anchored(data: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Make paths absolute, in `compare` too, so that a scenario need not remember its folder."""
 
     def entry(name: str, values: Any) -> Any:
-        owners = keys.reached(name, [Scenario]) if is_key(name) else [Scenario]
+        owners: list[type] = keys.reached(name, [Scenario]) if is_key(name) else [Scenario]
         if isinstance(values, Mapping):
             return {label: keys.anchored(item, owners, folder) for label, item in values.items()}
         return keys.anchored(values, owners, folder)

@@ -57,6 +57,11 @@ def test_a_log_axis_stops_above_the_rounding_floor():
     assert np.isnan(axes.lines[0].get_ydata()).tolist() == [False, False, False, True, True]
 
 
+def test_a_plunging_curve_does_not_flatten_the_others():
+    curves = {"fast": [[1, 1e-8, 1e-16, 1e-24, 1e-33]], "slow": [[1, 0.5, 0.2, 0.1, 0.01]]}
+    assert made_up(curves, "ipr_excess").plot().axes[0].get_ylim()[0] > 1e-12
+
+
 def test_the_band_is_the_confidence_interval():
     (axes,) = made_up({"a": finals(0.5, 0.6, 0.7)}).plot().axes
     top = axes.collections[0].get_paths()[0].vertices[:, 1].max()

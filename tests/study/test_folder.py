@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import devsim
@@ -88,7 +89,8 @@ def test_a_newer_format_is_refused(out):
 def test_a_damaged_run_is_computed_again(out, started):
     before, file = devsim.read(out), min((out / "runs").iterdir())
     content = bytearray(file.read_bytes())
-    content[40] ^= 1
+    values = pq.read_metadata(file).row_group(0).column(2)
+    content[values.data_page_offset + values.total_compressed_size - 1] ^= 1
     file.write_bytes(content)
     assert_same(devsim.run(STUDY, out), before)
     assert len(started) == 1
