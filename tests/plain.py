@@ -107,7 +107,7 @@ class Plain:
                 self.at(time, ROUND, plain_protocols.server_round, self)
 
     def next_tick(self, device, after, tick):
-        wait = self.learning.clock.wait(self.streams.key("clock", device.index), tick)
+        (wait,) = self.learning.clock.waits(self.streams.key("clock", device.index), tick, 1)
         time = after + max(round(wait * self.intervals[device.index]), 1)
         self.at(time, TICK, self.tick, device, tick)
 

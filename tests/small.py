@@ -57,19 +57,20 @@ def normed(shape, classes, dropout: float = 0.0):
 
 
 class Awkward(nn.Module):
-    """Frozen, unused and reused parameters, a buffer that is replaced, and an input changed."""
+    """Frozen, unused and reused parameters, a drawn mask, a replaced buffer, a changed input."""
 
     def __init__(self, shape, classes):
         super().__init__()
         self.frozen = nn.Linear(int(np.prod(shape)), 5).requires_grad_(False)
         self.twice, self.unused, self.out = nn.Linear(5, 5), nn.Linear(2, 2), nn.Linear(5, classes)
         self.register_buffer("level", torch.zeros(()))
+        self.register_buffer("mask", torch.rand(5) < 0.7)
 
     def forward(self, inputs):
         hidden = self.twice(self.twice(self.frozen(inputs.mul_(0.5).flatten(1))).tanh())
         if self.training:
             self.level = 0.5 * self.level + hidden.mean().detach()
-        return self.out(hidden - self.level)
+        return self.out(hidden * self.mask - self.level)
 
 
 @plugins.model("awkward")

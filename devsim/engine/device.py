@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
-from simpy import Environment, Event
+from simpy import Environment, Event, Timeout
 
 from devsim.core.arrays import Floats, Times
 from devsim.core.time import LONGEST
 from devsim.engine.plan import Plan
+from devsim.learning.clocks import Clock
 from devsim.protocols.fleet import Fleet
 
 if TYPE_CHECKING:
     from torch import nn
+
+WAITS_AT_ONCE = 64
 
 
 class Device:
@@ -48,19 +52,23 @@ class Device:
         """Ask the plan for training at each tick. `clocks` holds tick counts and next ticks."""
         fleet, device = self.fleet, self.index
         clock, key = fleet.bank.task.settings.clock, fleet.streams.key("clock", device)
-        ticks, next_tick = clocks
-
-        def wait(tick: int) -> int:
-            return max(round(min(clock.wait(key, tick) * mean_interval, LONGEST + 1)), 1)
-
-        tick, time = int(ticks[device]), int(next_tick[device])
-        if not time:
-            next_tick[device] = time = clock.start + wait(0)
-        while True:
-            yield env.timeout(time - env.now)
+        ticks, next_tick = clocks[0].data, clocks[1].data  # Quicker to write to than arrays.
+        tick, time = ticks[device], next_tick[device]
+        waits = _waits(clock, key, tick, mean_interval)
+        first_wait = next(waits)
+        next_tick[device] = time = time or clock.start + first_wait
+        for wait in waits:
+            yield Timeout(env, time - env.now)
             plan.ticks += time, device, tick
             ticks[device] = tick = tick + 1
-            next_tick[device] = time = time + wait(tick)
+            next_tick[device] = time = time + wait
+
+
+def _waits(clock: Clock, key: int, tick: int, mean_interval: float) -> Iterator[int]:
+    """Yield the nanoseconds before each tick from `tick` on."""
+    for first in count(tick, WAITS_AT_ONCE):
+        waits = np.minimum(clock.waits(key, first, WAITS_AT_ONCE) * mean_interval, LONGEST + 1)
+        yield from np.maximum(waits.round(), 1).astype(np.int64).tolist()
 
 
 def set_clocks(fleet: Fleet, intervals: Floats) -> Times:

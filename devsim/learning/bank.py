@@ -56,9 +56,7 @@ class Bank:
             self.claim("bank/weights", self._initial_weights),
             self.claim(f"bank/{optimizer}/moments", lambda: np.zeros(moments, layout.dtype)),
             self.claim(f"bank/{optimizer}/steps", lambda: np.zeros(size, np.int64)),
-            self.claim(
-                "bank/counters", lambda: np.tile(layout.counters_of(task.new_module(0)), (size, 1))
-            ),
+            self.claim("bank/counters", lambda: task.settings.init.counters(task, size)),
         )
         self.weights = self.rows.weights
         self.accepted = state.zeros("bank/accepted", size)

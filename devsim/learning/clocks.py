@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from devsim.core.arrays import Floats
+from devsim.core.arrays import Floats, kernel
 from devsim.core.settings import Component
 from devsim.core.streams import Streams, uniform
 from devsim.core.time import MINUTE, Duration, Interval
@@ -34,8 +34,8 @@ class Clock(Component, ABC):
         return np.asarray(int(self.mean_interval) / speeds)
 
     @abstractmethod
-    def wait(self, key: int, tick: int) -> float:
-        """Return the wait before tick number `tick` of the clock `key`, in mean intervals."""
+    def waits(self, key: int, first: int, count: int) -> Floats:
+        """Return the waits, in mean intervals, before ticks of the clock `key` from `first` on."""
 
 
 class PoissonClock(Clock):
@@ -43,8 +43,8 @@ class PoissonClock(Clock):
 
     kind: Literal["poisson"] = "poisson"
 
-    def wait(self, key: int, tick: int) -> float:
-        return -math.log(uniform(key, tick))
+    def waits(self, key: int, first: int, count: int) -> Floats:
+        return _exponentials(key, first, count)
 
 
 class RegularClock(Clock):
@@ -54,5 +54,16 @@ class RegularClock(Clock):
     synchronised: bool = False
     """Start all clocks together, as in rounds, instead of each at a random phase."""
 
-    def wait(self, key: int, tick: int) -> float:
-        return 1.0 if tick or self.synchronised else uniform(key, 0)
+    def waits(self, key: int, first: int, count: int) -> Floats:
+        waits = np.ones(count)
+        if not (first or self.synchronised):
+            waits[0] = uniform(key, 0)
+        return waits
+
+
+@kernel
+def _exponentials(key: int, first: int, count: int) -> Floats:
+    waits = np.empty(count)
+    for k in range(count):
+        waits[k] = -math.log(uniform(key, first + k))
+    return waits

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
+import numpy as np
 from pydantic import PositiveFloat
 
-from devsim.core.arrays import Floats
+from devsim.core.arrays import Array, Floats
 from devsim.core.settings import Component, Seed
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from devsim.learning.task import Task
 
 
@@ -19,6 +22,8 @@ class Init(Component, ABC):
     """An initialisation."""
 
     seed: Seed = None
+
+    draws_for_each: ClassVar[bool] = False
 
     @abstractmethod
     def fill(self, rows: Floats, task: Task) -> None:
@@ -30,14 +35,23 @@ class Init(Component, ABC):
 
     def draw(self, task: Task, device: int) -> Floats:
         """Return the row that the model's constructor draws for a device."""
-        key = task.streams.pinned(self.seed).key("init", device)
-        return task.layout.row_of(task.new_module(key))
+        return task.layout.row_of(self._module(task, device))
+
+    def counters(self, task: Task, devices: int) -> Array:
+        """Return each device's integer buffers, which may be drawn too, as a mask is."""
+        drawn = devices if self.draws_for_each and task.layout.counters else 1
+        rows = [task.layout.counters_of(self._module(task, device)) for device in range(drawn)]
+        return np.tile(rows, (devices // drawn, 1))
+
+    def _module(self, task: Task, device: int) -> nn.Module:
+        return task.new_module(task.streams.pinned(self.seed).key("init", device))
 
 
 class Independent(Init):
     """Each device draws its own weights."""
 
     kind: Literal["independent"] = "independent"
+    draws_for_each = True
 
     def fill(self, rows: Floats, task: Task) -> None:
         for device, row in enumerate(rows):

@@ -73,8 +73,8 @@ def test_streams_are_uniform_and_unrelated():
 
 def test_clocks_have_their_distributions():
     poisson, regular = Clock.parse("poisson"), Clock.parse({"kind": "regular", "speed_spread": 0.5})
-    assert kstest([poisson.wait(7, tick) for tick in range(3000)], "expon").pvalue > 0.01
-    assert kstest([regular.wait(key, 0) for key in range(3000)], "uniform").pvalue > 0.01
+    assert kstest(poisson.waits(7, 0, 3000), "expon").pvalue > 0.01
+    assert kstest([regular.waits(key, 0, 1)[0] for key in range(3000)], "uniform").pvalue > 0.01
     speeds = regular.mean_interval / regular.intervals(20_000, Streams(0))
     assert (speeds.mean(), np.log(speeds).std()) == pytest.approx((1, 0.5), rel=0.02)
 
