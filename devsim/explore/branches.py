@@ -75,8 +75,8 @@ class Replay:
     def _publish(self, frame: int) -> None:
         for kind in self.simulation.scenario.probes.keys() - self.simulation.settings.probes.keys():
             self._dropped.setdefault(kind, frame)
-        self.overall: Series = self.simulation._log.series("overall")
-        self._devices: Series = self.simulation._log.series("devices")
+        self.overall: Series = self.simulation.log.series("overall")
+        self._devices: Series = self.simulation.log.series("devices")
         self.frame: int = frame
         """The last that is done."""
 
@@ -102,9 +102,7 @@ class Branch(Replay):
         )
         self._surveyed = None if parent else simulation.network
         self._snapshots: dict[int, Simulation] = {}
-        kept = min(
-            MOST_SNAPSHOTS, SNAPSHOT_BYTES // sum(a.nbytes for a in simulation._arrays().values())
-        )
+        kept = min(MOST_SNAPSHOTS, SNAPSHOT_BYTES // simulation.nbytes)
         self._snapshot_every = len(times) // (kept + 1) + 1
         self._record(start)
 

@@ -209,6 +209,7 @@ def test_settings_show_their_mistakes_in_place_and_mixing_follows_its_controls(o
     expect(tab.clock).to_have_text("0 s of 6 h")
 
     tab.button("Mixing").click()
+    tab.shows("legend", "link+timeline")
     tab.page.get_by_role("checkbox").first.check()
     tab.shows("legend", "topology")
     yours = tab.page.locator(".legend tr").filter(has_text="your settings")
