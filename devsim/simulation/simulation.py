@@ -161,11 +161,14 @@ class Simulation:
     def intervene(self, **actions: Any) -> Self:
         """Make a change now, with the keys of an intervention: `offline={"share": 0.2}`, say."""
         self.run(self.now)
+        self._apply(*self._scheduled_now(actions))
+        return self
+
+    def _scheduled_now(self, actions: Mapping[str, Any]) -> tuple[Scenario, Intervention]:
         change = validated(Intervention, {**actions, "at": self.now})
         schedule = self.scenario.schedule()
         schedule.insert(self._applied, change)
-        self._apply(changed(self.scenario, {"interventions": schedule}), change)
-        return self
+        return changed(self.scenario, {"interventions": schedule}), change
 
     def _apply(self, scenario: Scenario, change: Intervention) -> None:
         self._build(scenario, self.replicate, self._hardware, self._arrays(), self._applied + 1)
@@ -183,15 +186,14 @@ class Simulation:
             scenario = changed(self.scenario, changes or {})
             fork.inputs = scenario.inputs()
             return fork._build(scenario, *place, {}, 0)
-        if at is not None and Duration.parse(at) < self.now:
-            fork._build(self.scenario, *place, {}, 0)
-        else:
-            self._check_whole()
-            arrays = {name: array.copy() for name, array in self._arrays().items()}
-            fork._build(self.scenario, *place, arrays, self._applied)
         if at is not None:
-            fork.run(at)
-        return fork.intervene(set=changes) if changes else fork
+            rewinds = Duration.parse(at) < self.now
+            fork = (fork._build(self.scenario, *place, {}, 0) if rewinds else self.fork()).run(at)
+            return fork.intervene(set=changes) if changes else fork
+        self._check_whole()
+        scenario = self._scheduled_now({"set": changes})[0] if changes else self.scenario
+        arrays = {name: array.copy() for name, array in self._arrays().items()}
+        return fork._build(scenario, *place, arrays, self._applied + bool(changes))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the whole state to one file. The input files are not included."""
