@@ -1,5 +1,5 @@
-# The paper's Fig. 2. The full size judges 14,000 models on the whole test set, which is a few
-# hours of one core. `--quick` takes a few minutes. Fig. 6 shows the same runs: give it
+# The paper's Fig. 2. The full size judges 14,000 models on the whole test set, which is about
+# nine hours of one core. `--quick` takes a few minutes. Fig. 6 shows the same runs: give it
 # `--reuse` with this scenario's result folder.
 description: An impulse spreads as diffusion predicts, while a CNN goes on learning MNIST.
 replicates: 70

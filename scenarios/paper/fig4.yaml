@@ -1,7 +1,7 @@
 # The paper's Fig. 4. The high school is fetched. The cabs and the KTH log need a login:
 # `devsim trace fetch cabspotting kth` says where to get and put them, or give your own copies,
 #   --set compare.trace.cabs.contacts.path=FILE --set compare.trace.KTH.contacts.path=FILE
-# `--quick` takes the high school alone, in seconds.
+# `--quick` takes the high school alone, in seconds. The full size takes minutes.
 description: Three real traces against null models that randomise their structure and timing.
 replicates: 10
 contacts: {kind: trace, name: highschool_2012, core: true}

@@ -1,5 +1,5 @@
 # The paper's Fig. 6. These are the runs of paper/fig2, so give `--reuse` that result folder if
-# you have it. The full size is a few hours of one core, and `--quick` a few minutes.
+# you have it. The full size is about nine hours of one core, and `--quick` a few minutes.
 description: Training steps superpose as further impulses, each spread by the same kernel.
 replicates: 70
 duration: 10

@@ -81,5 +81,5 @@ def _scatter(axes: Any, times: pd.DataFrame, variants: dict[str, str]) -> None:
     shown = np.log(times[names.isin(variants.values())])
     if shown.nunique().min() > 2:
         slope = np.polyfit(shown["mix"], shown["learn"], 1)[0]
-        text = f"rank correlation {shown.corr('spearman').iloc[0, 1]:.2f}\nslope {slope:.2f}"
-        axes.text(0.04, 0.96, text, transform=axes.transAxes, va="top")
+        fit = f"rank correlation {shown.corr('spearman').iloc[0, 1]:.2f}, slope {slope:.2f}"
+        axes.set_title(f"{axes.get_title()}\n{fit}".strip())
