@@ -29,6 +29,9 @@ class Init(Component, ABC):
     def fill(self, rows: Floats, task: Task) -> None:
         """Write each device's starting weights into its row."""
 
+    def check_impulse(self, task: Task) -> None:
+        """Raise what `impulse` would, without its work."""
+
     def impulse(self, task: Task) -> Floats | None:
         """Return the change that an impulse makes to a row, if this initialisation defines one."""
         return None

@@ -56,15 +56,18 @@ class Pretrained(Init):
     def fill(self, rows: Floats, task: Task) -> None:
         rows[:] = self._baseline(task)
 
-    def impulse(self, task: Task) -> Floats:
-        held = np.unique(task.holdings.pool)
-        unused = np.setdiff1d(task.pool, held)
-        if len(unused) < self.extra_samples:
+    def check_impulse(self, task: Task) -> None:
+        if (unused := len(np.setdiff1d(task.pool, task.holdings.pool))) < self.extra_samples:
             raise InputError(
                 f"The source model needs {self.extra_samples:,} samples that no device holds, and "
-                f"there are {len(unused):,}. Lower learning.partition.samples or "
+                f"there are {unused:,}. Lower learning.partition.samples or "
                 "learning.init.extra_samples."
             )
+
+    def impulse(self, task: Task) -> Floats:
+        self.check_impulse(task)
+        held = np.unique(task.holdings.pool)
+        unused = np.setdiff1d(task.pool, held)
         random = task.streams.pinned(self.seed).generator("extra samples")
         samples = np.union1d(held, random.choice(unused, self.extra_samples, replace=False))
         baseline = self._baseline(task)

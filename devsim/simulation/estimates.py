@@ -67,6 +67,8 @@ def estimate(scenario: Scenario) -> Estimate:
     task = task_of(scenario, network, streams)
     check(scenario, network, task)
     _check_interventions(scenario, network, streams)
+    if task and (scenario.impulse or any(change.impulse for change in scenario.interventions)):
+        task.settings.init.check_impulse(task)
     contacts, steps = network.expected_contacts(), _steps(network, task)
     following = sum(probe.memory(network.size) for probe in scenario.probes.values())
     seconds = contacts * (CONTACT_SECONDS + SECONDS_PER_BYTE * following / network.size)
