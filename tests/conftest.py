@@ -12,6 +12,9 @@ settings.register_profile(
     max_examples=30,
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile(
+    "long", settings.get_profile("seeded"), max_examples=400, derandomize=False
+)
 settings.load_profile("seeded")
 
 

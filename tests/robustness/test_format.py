@@ -1,0 +1,64 @@
+"""A result folder and a checkpoint in format 1, as version 0.1.0 wrote them.
+
+The folder has one finished replicate of its `scenario.yaml`, and the checkpoint is that replicate
+after five minutes.
+"""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import devsim
+from devsim.results.folder import Folder
+
+STORED = Path(__file__).with_name("format_1")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(STORED / "results", tmp_path / "results")
+
+
+def assert_close(found, stored):
+    """Another processor rounds otherwise."""
+    for name in ("metrics", "devices"):
+        tables = [getattr(results, name).drop(columns="variant") for results in (found, stored)]
+        pd.testing.assert_frame_equal(*tables, rtol=1e-6, atol=1e-12)
+
+
+def test_the_folder_opens_whole(folder):
+    results = devsim.read(folder)
+    assert results.runs["status"].tolist() == ["finished"]
+    assert results.metrics.equals(pd.read_parquet(folder / "metrics.parquet"))
+    assert results.devices["device"].nunique() == 8
+    (folder / "devices.parquet").unlink()
+    devsim.report(folder)
+    assert devsim.read(folder).devices.equals(results.devices)
+
+
+def test_the_folder_keeps_its_run_when_it_is_extended(folder):
+    (run,) = (folder / "runs").iterdir()
+    before = run.read_bytes()
+    results = devsim.run(devsim.load(folder / "scenario.yaml", {"replicates": 2}), folder)
+    assert results.runs["status"].tolist() == ["finished", "finished"]
+    assert run.read_bytes() == before
+
+
+def test_the_scenario_still_gives_the_stored_results(folder):
+    assert_close(devsim.run(folder / "scenario.yaml"), devsim.read(folder))
+
+
+def test_the_checkpoint_resumes_alone_and_in_its_study(folder, caplog):
+    saved, stored = STORED / "checkpoint.safetensors", devsim.read(folder)
+    simulation = devsim.Simulation.load(saved)
+    assert str(simulation.now) == "5min"
+    assert_close(simulation.run().results, stored)
+
+    (run,) = Folder(folder).stored()
+    Folder(folder).run_file(run).unlink()
+    (folder / "checkpoints").mkdir()
+    shutil.copy(saved, Folder(folder).checkpoint(run))
+    assert_close(devsim.run(folder / "scenario.yaml", folder), stored)
+    assert "starts again" not in caplog.text
