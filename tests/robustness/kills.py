@@ -25,7 +25,7 @@ STUDIES = {
 
 def command(study, jobs, out):
     os.setpgid(0, 0)
-    devsim.run(study, out, jobs=jobs, checkpoint_every="1us", progress=False)
+    devsim.run(study, out, jobs=jobs, checkpoint_every="4ms", progress=False)
 
 
 def is_killed(study, jobs, out, patience):
@@ -50,6 +50,7 @@ def names(out):
 
 def main(wanted, kind, scratch):
     study, jobs = STUDIES[kind]
+    os.environ["OMP_NUM_THREADS"] = "1"  # Torch's threads do not survive a fork.
     report.drawings = lambda *_: ()  # They would draw nearly all the kills.
     expected = devsim.run(study, scratch / "unbroken", jobs=1, progress=False)
     began = time.monotonic()

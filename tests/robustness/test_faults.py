@@ -84,7 +84,7 @@ def test_a_full_disk_stops_a_study_that_the_same_command_then_finishes(tmp_path,
     study = MIXING | WEIGHTS | {"duration": 40}
     expected = devsim.run(study)
     with pytest.raises((OSError, InputError), match="too large"), files_of_at_most(size):
-        devsim.run(study, tmp_path / "out", checkpoint_every="1us")
+        devsim.run(study, tmp_path / "out", checkpoint_every="4ms")
     assert not list(tmp_path.rglob(".partial*"))
     assert_same(devsim.run(study, tmp_path / "out"), expected)
 
