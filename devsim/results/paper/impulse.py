@@ -57,7 +57,8 @@ def _spread(results: Results, variant: str, runs: str, name: str) -> Iterator[Dr
     for k, (metric, rows) in enumerate(by_metric.items()):
         if len(final := rows["value"][rows["time"] == rows["time"].max()]):
             last.ecdf(final, label=PREDICTIONS[metric], **style.line(k))
-    last.set(xlabel=RESIDUAL, ylabel="share of devices below", xlim=(0, None))
+    scale = "log" if last.dataLim.xmin > 0 else "linear"
+    last.set(xlabel=RESIDUAL, ylabel="share of devices below", xscale=scale)
     figure.legend(*last.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     for k, text in enumerate(["training steps kept", "median and quartiles", "at the end"]):
         title(figure.axes[k], k, text)
