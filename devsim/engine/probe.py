@@ -84,7 +84,7 @@ class Probe(Component, ABC):
     def lists_devices(self, devices: int) -> bool:
         return devices <= MOST_DEVICES_LISTED if self.per_device is None else self.per_device
 
-    def memory(self, devices: int) -> int:
+    def memory(self, devices: int, parameters: int) -> int:
         """Return the bytes of state that it keeps, for the estimate of memory."""
         return 0
 

@@ -27,7 +27,7 @@ class Ipr(Probe):
     needs_models = False
     needs_coefficients = True
 
-    def memory(self, devices: int) -> int:
+    def memory(self, devices: int, parameters: int) -> int:
         columns = self._columns(devices)
         return devices * (4 * columns if columns else 8 * devices)
 

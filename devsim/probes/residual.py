@@ -35,6 +35,12 @@ class Residual(Probe):
     needs_impulse = True
     runs_on_gpu = True
 
+    def memory(self, devices: int, parameters: int) -> int:
+        return 4 * 8 * devices * self.width(parameters)
+
+    def width(self, parameters: int) -> int:
+        return parameters if self.coordinates == "all" else min(self.coordinates, parameters)
+
     def attach(self, fleet: Fleet, impulse: Impulse | None) -> None:
         assert impulse is not None
         fleet.bank.watchers.append(_Predictions(self, fleet, impulse.at).add_steps)
@@ -52,7 +58,7 @@ class _Predictions:
 
     def __init__(self, probe: Residual, fleet: Fleet, since: int = 0) -> None:
         count = fleet.bank.task.layout.parameter_count
-        width = count if probe.coordinates == "all" else min(probe.coordinates, count)
+        width = probe.width(count)
         random = Streams(probe.seed).generator("fingerprint")
         self._columns = np.sort(random.choice(count, width, replace=False))
         self._weights = fleet.bank.weights

@@ -70,7 +70,7 @@ def estimate(scenario: Scenario) -> Estimate:
     if task and (scenario.impulse or any(change.impulse for change in scenario.interventions)):
         task.settings.init.check_impulse(task)
     contacts, steps = network.expected_contacts(), _steps(network, task)
-    following = sum(probe.memory(network.size) for probe in scenario.probes.values())
+    following = _probe_memory(scenario, network, task)
     seconds = contacts * (CONTACT_SECONDS + SECONDS_PER_BYTE * following / network.size)
     if task:
         with own_threads(scenario):
@@ -155,15 +155,18 @@ def _steps(network: Network, task: Task | None) -> float:
 
 
 def _memory(scenario: Scenario, network: Network, task: Task | None) -> int:
-    total = PROCESS_BYTES[task is not None]
+    total = PROCESS_BYTES[task is not None] + _probe_memory(scenario, network, task)
     for probe in scenario.probes.values():
         listed = network.size * probe.lists_devices(network.size)
-        total += probe.memory(network.size) + 2 * READING_BYTES * listed * len(
-            probe.times(network.end)
-        )
+        total += 2 * READING_BYTES * listed * len(probe.times(network.end))
     if task:
         total += _bank_memory(scenario, task) + 2 * _data_memory(task)
     return int(total)
+
+
+def _probe_memory(scenario: Scenario, network: Network, task: Task | None) -> int:
+    parameters = task.layout.parameter_count if task else 0
+    return sum(probe.memory(network.size, parameters) for probe in scenario.probes.values())
 
 
 def _bank_memory(scenario: Scenario, task: Task) -> int:

@@ -33,7 +33,7 @@ from devsim.simulation.tables import tidy
 class Simulation:
     """One replicate of a scenario, without its `compare`.
 
-    Its numbers are the same, bit for bit, on any number of threads and in any slices. With
+    Its models are the same, bit for bit, on any number of threads and in any slices. With
     `device="cuda"` the models are kept on the GPU, and the numbers are the same to rounding.
     """
 

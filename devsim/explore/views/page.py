@@ -41,7 +41,7 @@ class Page:
             "about", "Starting …", align="center", margin=(0, 20), styles={"min-width": "0"}
         )
         brand = Text("brand", "devsim", align="center", width=80).view
-        self._pulse = Pulse(width=0, height=0, margin=0)
+        self._pulse = Pulse(width=0, height=0, margin=0)  # type: ignore[no-untyped-call]
         bar = styled(
             pn.Row, self._tabs, self._about.view, brand, self._pulse, css_classes=["bar"], height=46
         )

@@ -40,7 +40,7 @@ class Upload(JSComponent):
     def __init__(
         self, receive: Callable[[str, bytes], None], refuse: Callable[[str], None], **params: Any
     ) -> None:
-        super().__init__(**params)
+        super().__init__(**params)  # type: ignore[no-untyped-call]
         self._receive, self._refuse = receive, refuse
 
     def _handle_msg(self, data: Any) -> None:
