@@ -72,7 +72,7 @@ def run(
             _show(api.report(out), out)
         else:
             log.info("This shard is done. The last to end writes the report in %s.", out)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, OSError):
         log.info("Stopped. Finished runs are kept in %s, and the same command continues.", out)
         raise
     _fail_if_incomplete(manifest, {job.id for job in plan.jobs(options.shard)})

@@ -122,6 +122,8 @@ class Folder:
         for name in ("", "runs", "checkpoints", "figures", "tables"):
             for file in (self.path / name).glob(".partial-*"):
                 file.unlink(missing_ok=True)
+        for file in self.path.glob("checkpoints/.tmp*"):  # safetensors' own partial files.
+            file.unlink(missing_ok=True)
         for file in [*self.path.glob("checkpoints/.tmp*"), *map(self.checkpoint, self.stored())]:
             file.unlink(missing_ok=True)
         with suppress(OSError):

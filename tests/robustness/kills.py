@@ -16,16 +16,17 @@ import devsim
 from devsim.results import report
 from tests.study.scenarios import LEARNING, MIXING, WEIGHTS, assert_same
 
+LONGER = MIXING | WEIGHTS | {"duration": 10_000, "probes": {"ipr": {"points": 30}}}
 STUDIES = {
-    "mixing": (MIXING | WEIGHTS | {"duration": 30}, 1),
+    "mixing": (LONGER, 1),
     "learning": (LEARNING | WEIGHTS, 1),
-    "workers": (MIXING | WEIGHTS | {"duration": 300}, 2),
+    "workers": (LONGER | {"duration": 2_000_000}, 2),
 }
 
 
 def command(study, jobs, out):
     os.setpgid(0, 0)
-    devsim.run(study, out, jobs=jobs, checkpoint_every="4ms", progress=False)
+    devsim.run(study, out, jobs=jobs, checkpoint_every="1ms", progress=False)
 
 
 def is_killed(study, jobs, out, patience):
