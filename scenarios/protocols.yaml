@@ -32,6 +32,6 @@ compare:
     shuffled: {contacts.shuffle: [link, timeline]}
     slow radio: {links.bandwidth: 125kbit/s}
 
-report: {baseline: average, target_accuracy: 0.5}
+report: {baseline: average, target_accuracy: 0.35}
 
 quick: {replicates: 2, duration: 12h}
