@@ -98,6 +98,7 @@ class Explorer:
         except Exception as error:
             self._started.set_exception(error)
             return
+        asyncio.get_running_loop().set_exception_handler(_unless_tab_closed)
         # BLAS has one setting for the process, which one tab's run would restore under another's.
         with single_threaded():
             self._started.set_result(None)
@@ -132,6 +133,14 @@ class Explorer:
         )
         server.start()
         return server
+
+
+def _unless_tab_closed(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Report an error, unless it is an update that was on its way to a tab as that closed."""
+    from tornado.websocket import WebSocketClosedError
+
+    if not isinstance(context.get("exception"), WebSocketClosedError):
+        loop.default_exception_handler(context)
 
 
 def _bare(origin: str) -> str:
