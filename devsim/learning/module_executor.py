@@ -13,7 +13,6 @@ from devsim.core.arrays import Array, Floats
 from devsim.learning.data import Samples
 from devsim.learning.executor import Executor, Rows, is_finite
 from devsim.learning.isolation import seeded
-from devsim.learning.layout import gather, scatter
 from devsim.learning.minibatches import Sampler, Steps, minibatch
 from devsim.learning.optimizers import descend
 from devsim.learning.task import Task
@@ -34,31 +33,47 @@ class _Bench:
         row = torch.zeros(task.layout.size, dtype=getattr(torch, task.settings.dtype))
         gradient = torch.zeros_like(row)
         self.row, self.gradient = row.numpy(), gradient.numpy()
+        self.counters = np.zeros(task.layout.counter_count, np.int64)
         self.trained = []
         for slot, parameter in zip(task.layout.parameters, self.module.parameters(), strict=True):
             parameter.data = slot.view(row)
             if parameter.requires_grad:
                 self.trained.append((parameter, slot.view(gradient), slot.columns))
+        # Buffers are copied, since a module may replace them. NumPy does so with least overhead.
+        self.buffers = [
+            (self.module.get_submodule(owner), name, slot.view(home).numpy())
+            for slots, home in [
+                (task.layout.buffers, row),
+                (task.layout.counters, torch.from_numpy(self.counters)),
+            ]
+            for slot in slots
+            for owner, _, name in [slot.name.rpartition(".")]
+        ]
 
     def load(self, rows: Rows, device: int) -> None:
-        self.row[:] = rows.weights[device]
-        scatter(self.row, self.task.layout.buffers, self.module)
-        scatter(rows.counters[device], self.task.layout.counters, self.module)
+        self.row[:], self.counters[:] = rows.weights[device], rows.counters[device]
+        for owner, name, values in self.buffers:
+            getattr(owner, name).detach().numpy()[...] = values
 
     def store(self, rows: Rows, device: int) -> None:
-        gather(self.module, self.task.layout.counters, rows.counters[device])
-        rows.weights[device] = self.row
+        rows.weights[device], rows.counters[device] = self.row, self.counters
 
     def step(self, batch: Samples, moments: Floats, count: int) -> None:
         task = self.task
-        logits = self.module(torch.tensor(batch.inputs(task.layout.dtype)))
+        logits = self.module(torch.from_numpy(batch.inputs(task.layout.dtype)).clone())
         loss = cross_entropy(logits, torch.from_numpy(batch.labels), label_smoothing=task.smoothing)
         slopes = torch.autograd.grad(loss, [p for p, _, _ in self.trained], allow_unused=True)
         for slope, (_, view, columns) in zip(slopes, self.trained, strict=True):
-            if slope is not None:
+            if slope is None:
+                continue
+            if not slope.is_sparse and slope.is_contiguous() and view.is_contiguous():
+                gradient = slope.numpy().ravel()
+            else:
                 view.copy_(slope.to_dense())
-                descend(task.rule, self.row, moments, count, columns.start, self.gradient[columns])
-        gather(self.module, task.layout.buffers, self.row)
+                gradient = self.gradient[columns]
+            descend(task.rule, self.row, moments, count, columns.start, gradient)
+        for owner, name, values in self.buffers:
+            values[...] = getattr(owner, name).detach().numpy()
 
 
 class ModuleExecutor(Executor):

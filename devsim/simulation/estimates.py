@@ -193,7 +193,9 @@ def _learning_seconds(scenario: Scenario, network: Network, task: Task) -> float
     for probe in scenario.probes.values():
         scored += network.size * len(probe.times(network.end)) * probe.samples_scored(task)
     merged = network.expected_contacts() * scenario.protocol.uses_contacts * row.nbytes
-    return step * _steps(network, task) + sample * scored + SECONDS_PER_BYTE * merged
+    init = task.settings.init
+    drawing = _timed(lambda: init.draw(task, 0)) * (network.size if init.draws_for_each else 1)
+    return drawing + step * _steps(network, task) + sample * scored + SECONDS_PER_BYTE * merged
 
 
 def _timed(work: Callable[[], object]) -> float:
