@@ -37,12 +37,6 @@ def _components(size: int, first: Indices, second: Indices) -> Times:
     return root
 
 
-def degrees(trace: Trace) -> Times:
-    """Return each device's number of neighbours."""
-    links = trace.links()
-    return np.bincount(np.concatenate([links.first, links.second]), minlength=trace.size)
-
-
 def link_gaps(trace: Trace) -> Array:
     """Return the seconds between successive contacts of each link."""
     pairs, order = sorted_with_order(trace.pairs())
@@ -59,7 +53,7 @@ def burstiness(gaps: Array) -> float | None:
 
 def summary(trace: Trace) -> dict[str, Any]:
     """Return what `devsim trace info` prints. Times are in seconds."""
-    degree = degrees(trace)
+    degree = trace.degrees()
     sizes = np.bincount(_components(trace.size, trace.contacts.first, trace.contacts.second))
     return {
         "nodes": trace.size,

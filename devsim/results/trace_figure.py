@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from devsim.contacts.statistics import degrees, link_gaps
+from devsim.contacts.statistics import link_gaps
 from devsim.contacts.trace import Trace
 from devsim.core.arrays import Array
 from devsim.core.places import replacing
@@ -21,7 +21,7 @@ def save_trace_figure(trace: Trace, title: str, path: Path) -> None:
         figure.suptitle(style.literal(title))
         axes: Any = figure.subplot_mosaic("AAA;BCD")
         _activity(axes["A"], trace)
-        degree = degrees(trace)
+        degree = trace.degrees()
         width = degree.max() // 30 + 1
         axes["B"].hist(degree, np.arange(0, degree.max() + 1 + width, width))
         axes["B"].set(xlabel="Neighbours", ylabel="Devices")
