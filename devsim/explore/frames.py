@@ -1,8 +1,6 @@
 """The moments that the page can show, and the probes that it needs for them."""
 
 import math
-from collections.abc import Iterator
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ from devsim.core.arrays import Times
 from devsim.core.time import DAY, HOUR, MINUTE, SECOND, Duration, readable
 from devsim.engine.probe import Probe
 from devsim.scenario.changes import changed
-from devsim.scenario.phases import next_phase
+from devsim.scenario.phases import phases
 from devsim.scenario.schema import Scenario
 
 MOST_FRAMES = 240
@@ -77,8 +75,3 @@ def following(scenario: Scenario, source: str, times: Times, devices: int) -> Sc
 
 def _reading_interval(times: Times, devices: int) -> Duration:
     return Duration(int(times[1]) * math.ceil(devices / DEVICES_A_FRAME))
-
-
-def phases(scenario: Scenario) -> Iterator[Scenario]:
-    """Yield the settings at the start, and after each intervention."""
-    return accumulate(scenario.schedule(), next_phase, initial=scenario.without_interventions())

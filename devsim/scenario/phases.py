@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import accumulate
 from typing import TYPE_CHECKING, TypeVar
 
 from devsim.core.errors import InputError
@@ -42,3 +44,8 @@ def next_phase(before: Phase, change: Intervention) -> Phase:
                 f"The probe '{name}' follows a run from its start, so it cannot be added later."
             )
     return after
+
+
+def phases(scenario: Scenario) -> Iterator[Scenario]:
+    """Yield the settings at the start, and after each intervention."""
+    return accumulate(scenario.schedule(), next_phase, initial=scenario.without_interventions())

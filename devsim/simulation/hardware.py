@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager, nullcontext
-from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from joblib import cpu_count
@@ -11,7 +10,7 @@ from joblib import cpu_count
 from devsim.core.errors import InputError
 from devsim.engine.probe import Probe
 from devsim.protocols.protocol import Protocol
-from devsim.scenario.phases import next_phase
+from devsim.scenario.phases import phases
 from devsim.scenario.schema import Scenario
 
 if TYPE_CHECKING:
@@ -52,8 +51,7 @@ def refuse_unfit_for_gpu(scenario: Scenario) -> None:
     """Refuse users' classes that expect NumPy rows, even if an intervention brings them in."""
     if not scenario.learning:
         return
-    start = scenario.without_interventions()
-    for phase in accumulate(scenario.schedule(), next_phase, initial=start):
+    for phase in phases(scenario):
         readers = [probe for probe in phase.probes.values() if probe.needs_models]
         parts: list[Protocol | Probe] = [phase.protocol, *readers]
         for part in parts:
