@@ -3,7 +3,7 @@
 import json
 import logging
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from devsim.core.errors import InputError
 from devsim.core.places import checksum, replacing
+from devsim.results.earlier import set_aside
 from devsim.results.manifest import FORMAT, Manifest, Outcome, Run
 from devsim.results.results import Described, Results
 from devsim.scenario.mistakes import ScenarioError, validated
@@ -33,6 +34,8 @@ TABLES = {
 READINGS = pa.schema(_READING + _DEVICE)
 """Of a run's file. Rows of `metrics` have no device."""
 
+_AGAIN = "run its scenario.yaml again."
+
 
 def readings_of(results: Results) -> pa.Table:
     """Return the rows of a single run, in the form in which they are stored."""
@@ -44,7 +47,11 @@ def readings_of(results: Results) -> pa.Table:
 
 
 class Folder:
-    """Every file is written whole or not at all, so a kill at any moment loses nothing stored."""
+    """Every file is written whole or not at all, so a kill at any moment loses nothing stored.
+
+    A run is held twice, in its own file and in the tables, and either copy restores the other.
+    Tables that hold something which new ones would not are set aside, and never overwritten.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -81,6 +88,9 @@ class Folder:
     def run_file(self, run: str) -> Path:
         return self.path / "runs" / f"{run}.parquet"
 
+    def table_file(self, name: str) -> Path:
+        return self.path / f"{name}.parquet"
+
     def checkpoint(self, run: str) -> Path:
         return self.path / "checkpoints" / f"{run}.safetensors"
 
@@ -112,43 +122,94 @@ class Folder:
 
     def take_from(self, other: "Folder", runs: Iterable[str]) -> None:
         """Copy those of `runs` that `other` has and this folder lacks."""
-        for run in (set(runs) & other.stored()) - self.stored():
-            self.run_file(run).parent.mkdir(exist_ok=True)
-            with replacing(self.run_file(run)) as partial:
-                shutil.copyfile(other.run_file(run), partial)
+        for run in (wanted := set(runs) - self.stored()) & other.stored():
+            if found := other.load(run):
+                self.store(run, *found)
+        with suppress(InputError):  # Without a manifest, only its run files can be used.
+            for run, outcome, readings in other._from_tables(wanted - self.stored()):
+                self.store(run, outcome, readings)
+
+    def restore(self) -> list[Run]:
+        """Write missing or damaged run files again from the tables. Return those still missing."""
+        missing = [run for run in self.manifest().with_readings() if not self.load(run.id)]
+        wanted = {run.id for run in missing}
+        for run, outcome, readings in self._from_tables(set(wanted)):
+            self.store(run, outcome, readings)
+            wanted.remove(run)
+        return [run for run in missing if run.id in wanted]
+
+    def _from_tables(self, wanted: set[str]) -> Iterator[tuple[str, Outcome, pa.Table]]:
+        manifest = self.manifest()
+        runs = {run.id: run for run in manifest.with_readings() if run.id in wanted}
+        if not runs or not all(self._is_intact(name, manifest) for name in TABLES):
+            return
+        # Every run was written on its own, so no row group holds rows of two.
+        files = [pq.ParquetFile(self.table_file(name)) for name in TABLES]
+        groups: dict[tuple[str, int], list[tuple[Any, int]]] = {}
+        for file in files:
+            for index in range(file.num_row_groups):
+                for row in file.read_row_group(index, list(dict(_RUN))).slice(0, 1).to_pylist():
+                    groups.setdefault((row["variant"], row["replicate"]), []).append((file, index))
+        for run in runs.values():
+            own = groups.get((run.variant, run.replicate), [])
+            if parts := [file.read_row_group(index) for file, index in own]:
+                rows = pa.concat_tables([READINGS.empty_table(), *parts], promote_options="default")
+                yield run.id, run.outcome, rows.select(READINGS.names)
+
+    def _is_intact(self, name: str, manifest: Manifest) -> bool:
+        file = self.table_file(name)
+        return file.exists() and checksum(file) == manifest.tables.get(name)
+
+    def has_tables(self) -> bool:
+        return any(self.table_file(name).exists() for name in TABLES)
+
+    def set_tables_aside(self) -> None:
+        """Keep the tables, with what describes them, as a result folder under `earlier/`."""
+        if self.has_tables():
+            described = [self.manifest_file, self.path / "scenario.yaml"]
+            set_aside(self.path, map(self.table_file, TABLES), described)
 
     def sweep(self) -> None:
         """Delete what killed commands left half written. No other may be at work in the folder."""
         for name in ("", "runs", "checkpoints", "figures", "tables"):
             for file in (self.path / name).glob(".partial-*"):
-                file.unlink(missing_ok=True)
-        for file in self.path.glob("checkpoints/.tmp*"):  # safetensors' own partial files.
-            file.unlink(missing_ok=True)
+                shutil.rmtree(file) if file.is_dir() else file.unlink(missing_ok=True)
+        # safetensors names its own partial files .tmp*.
         for file in [*self.path.glob("checkpoints/.tmp*"), *map(self.checkpoint, self.stored())]:
             file.unlink(missing_ok=True)
         with suppress(OSError):
             (self.path / "checkpoints").rmdir()
 
-    def needs_gathering(self) -> bool:
-        """Whether the tables are behind the runs. A folder passed on without `runs/` never is."""
-        stored, manifest = self.stored(), self.manifest()
-        if not all((self.path / f"{name}.parquet").exists() for name in TABLES):
-            return True
-        kept = [run.id for run in manifest.runs if run.outcome.status in ("finished", "diverged")]
-        return stored.issuperset(kept) and (not manifest.gathered or len(stored) > len(set(kept)))
+    def catch_up(self) -> None:
+        """Gather the tables if they are missing or behind the runs, unless that would lose rows."""
+        manifest = self.manifest()
+        are_there = all(self.table_file(name).exists() for name in TABLES)
+        listed = {run.id for run in manifest.runs}
+        newer = self.stored() & listed - {run.id for run in manifest.with_readings()}
+        if are_there and manifest.gathered and not newer:
+            return
+        if not self.restore() or (not self.has_tables() and self.stored()):
+            self.gather(manifest)
 
     def gather(self, manifest: Manifest) -> Manifest:
         """Write the two tables from the stored runs, holding one run in memory at a time."""
         with (
-            replacing(self.path / "metrics.parquet") as metrics_file,
-            replacing(self.path / "devices.parquet") as devices_file,
-            pq.ParquetWriter(metrics_file, TABLES["metrics"]) as metrics,
-            pq.ParquetWriter(devices_file, TABLES["devices"]) as devices,
+            replacing(self.table_file("metrics")) as metrics_file,
+            replacing(self.table_file("devices")) as devices_file,
         ):
-            runs = [self._append(run, metrics, devices) for run in manifest.runs]
-        tables = {name: checksum(self.path / f"{name}.parquet") for name in TABLES}
-        gathered = manifest.model_copy(update={"runs": runs, "gathered": True, "tables": tables})
-        self.write_manifest(gathered)
+            with (
+                pq.ParquetWriter(metrics_file, TABLES["metrics"]) as metrics,
+                pq.ParquetWriter(devices_file, TABLES["devices"]) as devices,
+            ):
+                runs = [self._append(run, metrics, devices) for run in manifest.runs]
+            tables = {"metrics": checksum(metrics_file), "devices": checksum(devices_file)}
+            gathered = manifest.model_copy(update={"runs": runs, "gathered": True})
+            lost = len(gathered.with_readings()) < len(manifest.with_readings())
+            present = [name for name in TABLES if self.table_file(name).exists()]
+            found = {name: checksum(self.table_file(name)) for name in present}
+            if lost or any(found[n] not in (tables[n], manifest.tables.get(n)) for n in present):
+                self.set_tables_aside()
+        self.write_manifest(gathered := gathered.model_copy(update={"tables": tables}))
         return gathered
 
     def _append(self, run: Run, metrics: pq.ParquetWriter, devices: pq.ParquetWriter) -> Run:
@@ -180,14 +241,19 @@ class Folder:
         )
 
     def _table(self, name: str, filters: Any, manifest: Manifest) -> Any:
-        file = self.path / f"{name}.parquet"
-        with suppress(OSError, pa.ArrowException):
-            if name not in manifest.tables or checksum(file) == manifest.tables[name]:
-                return pq.read_table(file, filters=filters).to_pandas()
-        raise InputError(
-            f"{file} is missing, damaged or edited. Delete it, and `devsim report {self.path}` "
-            "makes it again from the stored runs."
-        )
+        file = self.table_file(name)
+        if self._is_intact(name, manifest):
+            return pq.read_table(file, filters=filters).to_pandas()
+        if manifest.with_readings() and not self.stored():
+            if name == "devices" and not file.exists():
+                log.warning("%s is missing, so the readings of single devices are left out.", file)
+                return TABLES[name].empty_table().to_pandas()
+            remedy = f"The folder has no runs/ to make it from: copy it again, or {_AGAIN}"
+        elif self.stored().issuperset(run.id for run in manifest.with_readings()):
+            remedy = f"Without it, `devsim report {self.path}` makes a new one from runs/."
+        else:
+            remedy = f"Some files of runs/ are missing too: copy them again, or {_AGAIN}"
+        raise InputError(f"{file} is missing, damaged or edited. {remedy}")
 
 
 def _report_settings(data: dict[str, Any]) -> ReportSettings:

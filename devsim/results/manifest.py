@@ -56,3 +56,6 @@ class Manifest(_Record):
     """Whether the two tables were written after the last run was stored."""
     tables: dict[str, str] = {}
     """Their SHA-256, once they are written."""
+
+    def with_readings(self) -> list[Run]:
+        return [run for run in self.runs if run.outcome.status in ("finished", "diverged")]

@@ -3,14 +3,15 @@
 import base64
 import math
 import re
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
-from devsim.core.places import replacing
 from devsim.results import style, tables
+from devsim.results.earlier import PAGE, replace_report
 from devsim.results.figures import drawings
 from devsim.results.ranking import Ranking
 from devsim.results.results import Results
@@ -41,9 +42,16 @@ class Summary(NamedTuple):
 
 def write_report(results: Results, folder: Path) -> Summary:
     """Write `report.html`, `figures/` and `tables/`, and return the tables."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as draft:
+        summary = _write_draft(results, folder.resolve().name, Path(draft))
+        replace_report(folder, Path(draft))
+    return summary
+
+
+def _write_draft(results: Results, title: str, folder: Path) -> Summary:
     import jinja2
 
-    folder.mkdir(parents=True, exist_ok=True)
     rankings, layout = results.rankings(), results.layout
     ranked = [_section(r, results) for r in rankings.values()] if len(layout.labels) > 1 else []
     final = tables.final_values(results)
@@ -61,7 +69,7 @@ def write_report(results: Results, folder: Path) -> Summary:
         undefined=jinja2.StrictUndefined,
     )
     page = environment.get_template("report.html.jinja").render(
-        title=folder.resolve().name,
+        title=title,
         manifest=results.manifest,
         layout=layout,
         sections=ranked,
@@ -70,8 +78,7 @@ def write_report(results: Results, folder: Path) -> Summary:
         final=final,
         pictures=list(_pictures(results, rankings, folder / "figures")),
     )
-    with replacing(folder / "report.html") as partial:
-        partial.write_text(page, encoding="utf-8")
+    (folder / PAGE).write_text(page, encoding="utf-8")
     return Summary(ranked, final)
 
 

@@ -83,7 +83,6 @@ def report(path: str | Path, changes: Mapping[str, Any] | None = None) -> Summar
     folder = Folder(Path(path).expanduser())
     folder.manifest()  # Refuse another kind of folder before a lock is put in it.
     with writing(folder):
-        if folder.needs_gathering():
-            folder.gather(folder.manifest())
+        folder.catch_up()
         results = folder.results(for_report=True).reporting(changes or {})
         return write_report(results, folder.path)

@@ -1,6 +1,7 @@
 """Take a result folder for a study, without overwriting anything or crossing another command."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -109,15 +110,25 @@ def _is_held(file: Path) -> bool:
 
 def _describe(folder: Folder, manifest: Manifest) -> None:
     """Write the new manifest, keeping what the old one knows of the runs already done."""
-    if folder.manifest_file.exists():
-        old = folder.manifest()
-        outcomes = {run.id: run.outcome for run in old.runs}
-        kept: dict[str, object] = {
-            "runs": [run.ending(outcomes.get(run.id, Outcome())) for run in manifest.runs]
-        }
-        if folder.stored().issuperset(run.id for run in manifest.runs):
-            kept |= {"started": old.started, "versions": old.versions, "hardware": old.hardware}
-        manifest = manifest.model_copy(update=kept)
+    if not folder.manifest_file.exists():
+        return _write_description(folder, manifest)
+    old, lost = folder.manifest(), folder.restore()
+    wanted = Counter(run.id for run in manifest.runs)
+    if lost or Counter(run.id for run in old.with_readings()) - wanted:
+        folder.set_tables_aside()
+    outcomes = {run.id: run.outcome for run in old.runs if run not in lost}
+    runs = [run.ending(outcomes.get(run.id, Outcome())) for run in manifest.runs]
+    is_same = runs == old.runs
+    kept = {"runs": runs, "tables": old.tables, "gathered": old.gathered and is_same}
+    if folder.stored().issuperset(wanted):
+        kept |= {"started": old.started, "versions": old.versions, "hardware": old.hardware}
+    manifest = manifest.model_copy(update=kept)
+    if folder.has_tables() and not is_same:
+        manifest = folder.gather(manifest)  # The tables name runs as the manifest does.
+    return _write_description(folder, manifest)
+
+
+def _write_description(folder: Folder, manifest: Manifest) -> None:
     folder.write_manifest(manifest)
     with replacing(folder.path / "scenario.yaml") as partial:
         partial.write_text(manifest.scenario, encoding="utf-8")

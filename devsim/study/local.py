@@ -47,6 +47,8 @@ def in_workers(tasks: Mapping[str, Task], count: int, threads: int, report: Repo
                 if isinstance(message, float):
                     report(run, message)
                     continue
+                if message is not None:
+                    yield run, message  # Stored now, it survives a kill during the next run.
                 if message is not None and waiting:
                     worker.give(following := waiting.popleft(), tasks[following])
                 else:
@@ -54,8 +56,8 @@ def in_workers(tasks: Mapping[str, Task], count: int, threads: int, report: Repo
                 if message is None and run not in retried:
                     retried.add(run)
                     waiting.append(run)
-                else:
-                    yield run, message or _died(worker)
+                elif message is None:
+                    yield run, _died(worker)
     finally:
         for worker in busy.values():
             worker.stop()

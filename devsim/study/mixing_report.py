@@ -149,8 +149,9 @@ def claim(out: Path | None, name: str, question: Mapping[str, Any]) -> Path:
         )
     try:
         out.mkdir(parents=True, exist_ok=True)
-        with replacing(out / RECORD) as partial:
-            partial.write_text(json.dumps({"question": question}, indent=1), encoding="utf-8")
+        if not (out / RECORD).exists():  # Or else it holds an answer, which is kept until the next.
+            with replacing(out / RECORD) as partial:
+                partial.write_text(json.dumps({"question": question}, indent=1), encoding="utf-8")
     except OSError as error:
         raise InputError(
             f"{out} cannot be written: {error.strerror}. Give another --out."

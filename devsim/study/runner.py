@@ -57,7 +57,7 @@ class Options:
         paths = [reuse] if isinstance(reuse, str | Path) else reuse
         folders = [Path(path).expanduser() for path in paths]
         for path in folders:
-            if not (path / "runs").is_dir():
+            if not ((path / "runs").is_dir() or Folder(path).has_tables()):
                 raise InputError(f"--reuse {path}: It has no runs. Give a result folder.")
         every = Duration.parse(checkpoint_every or 0) / SECOND
         if cluster is None:

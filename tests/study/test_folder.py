@@ -86,14 +86,17 @@ def test_a_newer_format_is_refused(out):
             action(out)
 
 
-def test_a_damaged_run_is_computed_again(out, started):
+@pytest.mark.parametrize("tabled", [True, False])
+def test_a_damaged_run_is_restored_or_computed_again(out, started, tabled):
     before, file = devsim.read(out), min((out / "runs").iterdir())
     content = bytearray(file.read_bytes())
     values = pq.read_metadata(file).row_group(0).column(2)
     content[values.data_page_offset + values.total_compressed_size - 1] ^= 1
     file.write_bytes(content)
+    if not tabled:
+        (out / "metrics.parquet").unlink()
     assert_same(devsim.run(STUDY, out), before)
-    assert len(started) == 1
+    assert len(started) == (0 if tabled else 1)
 
 
 def test_a_folder_passed_on_without_its_runs_keeps_its_tables(out):
