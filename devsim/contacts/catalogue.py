@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from devsim.core.errors import InputError, suggest
+from devsim.core.locks import locked
 from devsim.core.places import bundled, cache, checksum
 
 
@@ -44,7 +43,7 @@ class Entry:
                     f"it as `path` with `format: {self.options.get('format', 'table')}`."
                 )
             return self.path
-        with FileLock(cache("traces") / f"{self.file}.lock"):
+        with locked(cache("traces") / f"{self.file}.lock"):
             if not self.path.exists() or checksum(self.path) != self.sha256:
                 self._download()
         return self.path

@@ -9,13 +9,12 @@ from functools import cache as once
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
-
 from devsim.contacts.network import Block
 from devsim.contacts.readers.options import Recording
 from devsim.contacts.trace import Trace
 from devsim.core import store
 from devsim.core.errors import InputError
+from devsim.core.locks import locked
 from devsim.core.places import cache, checksum
 
 SLOW = 2.0
@@ -61,7 +60,7 @@ def _from_disk_or_file(options: Recording, keys: str, files: list[Path]) -> Impo
     sizes = [(file.name, sum(size for _, size, _ in _stamp(file))) for file in files]
     key = hashlib.sha256(json.dumps([_version(), keys, sizes]).encode()).hexdigest()
     path = cache("imports") / f"{key[:32]}.safetensors"
-    with FileLock(path.with_suffix(".lock")):  # Other workers wait, and then load the result.
+    with locked(path.with_suffix(".lock")):  # Other workers wait, and then load the result.
         with suppress(InputError):  # Absent or damaged.
             result, checksums = _load(path)
             if checksums == [*map(checksum, files)]:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from devsim.core.arrays import Array
 from devsim.core.errors import InputError
+from devsim.core.locks import locked
 from devsim.core.places import replacing
 
 FORMAT = 1
@@ -61,7 +61,7 @@ def keep(path: Path, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> N
 
 def remembered(path: Path, make: Callable[[], dict[str, Array]]) -> dict[str, Array]:
     """Return cached arrays, or make them if they are absent or damaged. Other workers wait."""
-    with FileLock(path.with_suffix(".lock")):
+    with locked(path.with_suffix(".lock")):
         with suppress(InputError):
             return read(path)[1]
         keep(path, {}, arrays := make())

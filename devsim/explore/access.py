@@ -12,7 +12,7 @@ from devsim.contacts.readers.options import Recording
 from devsim.core.errors import InputError
 from devsim.core.places import bundled, cache, checksum
 from devsim.core.settings import Settings
-from devsim.learning.datasets import TorchvisionDataset
+from devsim.learning.downloads import TorchvisionDataset
 from devsim.scenario import keys
 from devsim.scenario.loading import read_scenario
 from devsim.scenario.mistakes import Mistake, ScenarioError, Where

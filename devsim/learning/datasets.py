@@ -1,16 +1,13 @@
 """The data sets that devices can learn."""
 
-import contextlib
 import hashlib
-import logging
-import sys
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -18,11 +15,9 @@ from pydantic import Field, PositiveInt
 from devsim.core.arrays import Array
 from devsim.core.errors import InputError
 from devsim.core.places import cache, checksum
-from devsim.core.settings import Component, InputPath, LocalPath
+from devsim.core.settings import Component, InputPath
 from devsim.core.store import remembered
 from devsim.learning.data import Data, Samples
-
-log = logging.getLogger(__name__)
 
 ARRAY_NAMES = ("x_train", "y_train", "x_test", "y_test")
 
@@ -72,10 +67,17 @@ def _read_arrays(path: Path) -> Data:
     return _as_data(arrays)
 
 
-def _remembered(name: str, make: Callable[[], tuple[Array, ...]]) -> Data:
+def cache_file(name: str) -> Path:
+    """The name covers the code that reads, so that no arrays outlive a change to it."""
+    readers = [checksum(Path(__file__).with_name(file)) for file in ("datasets.py", "downloads.py")]
+    digest = hashlib.sha256(" ".join([name, *readers]).encode()).hexdigest()
+    return cache("datasets") / f"{digest[:32]}.safetensors"
+
+
+def cached_arrays(name: str, make: Callable[[], tuple[Array, ...]]) -> Data:
     """Keep arrays on disk, since importing the library that makes them takes seconds."""
-    path = cache("datasets") / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.safetensors"
-    return _as_data(remembered(path, lambda: dict(zip(ARRAY_NAMES, make(), strict=True))))
+    arrays = remembered(cache_file(name), lambda: dict(zip(ARRAY_NAMES, make(), strict=True)))
+    return _as_data(arrays)
 
 
 class Digits(Dataset):
@@ -84,7 +86,7 @@ class Digits(Dataset):
     kind: Literal["digits"] = "digits"
 
     def load(self) -> Data:
-        return _remembered("digits", self._arrays).standardised(4.88, 6.02)
+        return cached_arrays("digits", self._arrays).standardised(4.88, 6.02)
 
     def _arrays(self) -> tuple[Array, ...]:
         from sklearn.datasets import load_digits
@@ -95,76 +97,9 @@ class Digits(Dataset):
         return images[~test], digits.target[~test], images[test], digits.target[test]
 
 
-class TorchvisionDataset(Dataset):
-    root: LocalPath = Field(default_factory=lambda: cache("downloads"))
-    """The folder, in torchvision's layout. What is missing is downloaded."""
-
-    loader: ClassVar[str]
-    files: ClassVar[tuple[str, int]]
-    """A pattern for the unpacked files, and how many there are."""
-    mean: ClassVar[Any]
-    deviation: ClassVar[Any]
-
-    def inputs(self) -> dict[str, str]:
-        pattern, count = self.files
-        if len(list(self.root.glob(pattern))) < count:
-            log.info("Fetching %s into %s", self.loader, self.root)
-            self._arrays()
-        return {str(file): checksum(file) for file in sorted(self.root.glob(pattern))}
-
-    def load(self) -> Data:
-        data = _remembered(" ".join(self.inputs().values()), self._arrays)
-        return data.standardised(255 * np.array(self.mean), 255 * np.array(self.deviation))
-
-    def _arrays(self) -> tuple[Array, ...]:
-        import torchvision.datasets
-
-        loader = getattr(torchvision.datasets, self.loader)
-        try:
-            with contextlib.redirect_stdout(sys.stderr):
-                parts = [loader(self.root, train=train, download=True) for train in (True, False)]
-        except (RuntimeError, OSError) as error:
-            raise InputError(
-                f"{self.loader} could not be read from {self.root} or downloaded there "
-                f"({str(error).splitlines()[0].rstrip(':')}). Set learning.dataset.root to a "
-                f"writable folder that holds {Path(self.files[0]).parent}."
-            ) from None
-        return tuple(a for p in parts for a in (_channels_first(p.data), np.asarray(p.targets)))
-
-
-def _channels_first(images: Any) -> Array:
+def channels_first(images: Any) -> Array:
     array = np.asarray(images)
     return array[:, None] if array.ndim == 3 else array.transpose(0, 3, 1, 2)
-
-
-class Mnist(TorchvisionDataset):
-    """Handwritten digits of 28 x 28 pixels (LeCun, Cortes and Burges)."""
-
-    kind: Literal["mnist"] = "mnist"
-    loader = "MNIST"
-    files = ("MNIST/raw/*-ubyte", 4)
-    mean = 0.1307
-    deviation = 0.3081
-
-
-class FashionMnist(TorchvisionDataset):
-    """Pictures of clothes of 28 x 28 pixels (Xiao, Rasul and Vollgraf)."""
-
-    kind: Literal["fashion_mnist"] = "fashion_mnist"
-    loader = "FashionMNIST"
-    files = ("FashionMNIST/raw/*-ubyte", 4)
-    mean = 0.2860
-    deviation = 0.3530
-
-
-class Cifar10(TorchvisionDataset):
-    """Colour photographs of 32 x 32 pixels (Krizhevsky)."""
-
-    kind: Literal["cifar10"] = "cifar10"
-    loader = "CIFAR10"
-    files = ("cifar-10-batches-py/*_batch*", 6)
-    mean = np.reshape([0.4914, 0.4822, 0.4465], (3, 1, 1))
-    deviation = np.reshape([0.2470, 0.2435, 0.2616], (3, 1, 1))
 
 
 class Arrays(Dataset):
@@ -192,7 +127,7 @@ class ImageFolder(Dataset):
 
     def load(self) -> Data:
         name = f"{checksum(self.path)} {self.size} {self.grey}"
-        return _remembered(name, self._arrays).standardised(0, 255)
+        return cached_arrays(name, self._arrays).standardised(0, 255)
 
     def _arrays(self) -> tuple[Array, ...]:
         folders = {child.name.lower(): child for child in self.path.glob("*")}
@@ -217,4 +152,4 @@ class ImageFolder(Dataset):
             images = [np.asarray(image.convert(mode).resize(size)) for image, _ in found]
         except OSError as error:
             raise InputError(f"{folder}: {error}. Keep pictures in a folder per class.") from None
-        return _channels_first(images), np.array(found.classes)[found.targets]
+        return channels_first(images), np.array(found.classes)[found.targets]

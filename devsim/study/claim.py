@@ -3,12 +3,11 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from devsim.core.errors import InputError
+from devsim.core.locks import is_held, lock_names, locked
 from devsim.core.places import replacing
 from devsim.results.folder import Folder
 from devsim.results.manifest import Manifest, Outcome
@@ -18,14 +17,14 @@ _LOCKS = ".locks"
 _CLUTTER = (_LOCKS, ".partial-", ".DS_Store", "Thumbs.db", "desktop.ini")
 
 
-def writing(folder: Folder) -> FileLock:
+def writing(folder: Folder) -> AbstractContextManager[None]:
     """Return the lock on the files that shards share. It is held briefly, and waited for."""
-    return FileLock(folder.path / _LOCKS / "folder")
+    return locked(folder.path / _LOCKS / "folder")
 
 
 @contextmanager
 def claimed(folder: Folder, manifest: Manifest, shard: Shard) -> Iterator[None]:
-    """Hold a folder for one command. The system frees the locks of a command that is killed."""
+    """Hold a folder for one command. The locks of a command that is killed do not outlast it."""
     runs = {run.id for run in manifest.runs}
     refuse_occupied(folder, runs)
     with ExitStack() as held:
@@ -34,7 +33,7 @@ def claimed(folder: Folder, manifest: Manifest, shard: Shard) -> Iterator[None]:
             with writing(folder):
                 _refuse_rivals(folder, manifest, shard)
                 refuse_occupied(folder, runs)
-                held.enter_context(FileLock(folder.path / _LOCKS / _lock_name(shard)))
+                held.enter_context(locked(folder.path / _LOCKS / _lock_name(shard)))
                 _describe(folder, manifest)
         except OSError as error:
             raise InputError(
@@ -88,24 +87,18 @@ def _lock_name(shard: Shard) -> str:
 
 def _refuse_rivals(folder: Folder, manifest: Manifest, shard: Shard) -> None:
     """Only other shards of the same study may be at work in the folder."""
-    held = [file.name for file in (folder.path / _LOCKS).glob("shard-*") if _is_held(file)]
-    if not held:
+    locks = folder.path / _LOCKS
+    if not (names := lock_names(locks, "shard-*")):
         return
-    siblings = _lock_name(shard) not in held and all(n.endswith(f"-of-{shard.of}") for n in held)
-    if not siblings or [r.id for r in folder.manifest().runs] != [r.id for r in manifest.runs]:
+    runs = [run.id for run in manifest.runs]
+    if folder.manifest_file.exists() and [run.id for run in folder.manifest().runs] == runs:
+        names -= {n for n in names if n.endswith(f"-of-{shard.of}") and n != _lock_name(shard)}
+    if any(is_held(locks / name) for name in names):
         hint = "" if shard == WHOLE else " Shards share a scenario and N, and each has its own I."
         raise InputError(
             f"Another devsim command is at work in {folder.path}. "
             f"Wait for it, or give another --out.{hint}"
         )
-
-
-def _is_held(file: Path) -> bool:
-    try:
-        with FileLock(file, timeout=0):
-            return False
-    except Timeout:
-        return True
 
 
 def _describe(folder: Folder, manifest: Manifest) -> None:

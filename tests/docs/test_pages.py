@@ -24,7 +24,7 @@ from devsim.contacts.recorded import Recorded
 from devsim.contacts.synthetic import Synthetic
 from devsim.core.settings import Component
 from devsim.core.time import Duration
-from devsim.learning.datasets import TorchvisionDataset
+from devsim.learning.downloads import TorchvisionDataset
 from devsim.results import report
 from devsim.scenario import document
 from devsim.scenario.changes import changed
