@@ -47,6 +47,9 @@ def run(
     checkpoint_every: Annotated[
         str, typer.Option(metavar="TIME", help="Wall time between checkpoints, or 0 for none.")
     ] = "1min",
+    mix_code: Annotated[
+        bool, typer.Option("--mix-code", help="Keep stored runs even if the code has changed.")
+    ] = False,
 ) -> None:
     """Run a scenario, and write its tables, figures and report.
 
@@ -59,12 +62,15 @@ def run(
     from devsim.study.claim import default_folder
     from devsim.study.plan import WHOLE, Plan
     from devsim.study.runner import Options, carry_out
+    from devsim.study.wanted import Wanted
 
-    options = Options.checked(jobs, cluster, shard, reuse or (), checkpoint_every, device=device)
+    options = Options.checked(
+        jobs, cluster, shard, reuse or (), checkpoint_every, True, device, mix_code
+    )
     console.load_plugins(plugin)
     plan = Plan(api.load(scenario, console.overrides(assignments), quick=quick))
     if out is None:
-        out, earlier = default_folder(Path(scenario).stem, {job.id for job in plan.runs})
+        out, earlier = default_folder(Path(scenario).stem, Wanted(plan.manifest(), mix_code))
         options = replace(options, reuse=[*options.reuse, *earlier])
     try:
         manifest = carry_out(plan, Folder(out), options)

@@ -12,6 +12,7 @@ from devsim.contacts.readers.options import Recording
 from devsim.contacts.shuffles import Shuffle, shuffled
 from devsim.contacts.trace import Trace
 from devsim.core.plugins import registrar
+from devsim.core.seeding import seeded_without_torch
 from devsim.core.streams import Streams
 from devsim.core.time import readable
 
@@ -44,7 +45,8 @@ class TableSource(Source):
         from devsim.contacts.readers.frames import as_parquet
         from devsim.contacts.readers.importing import read
 
-        data = as_parquet(self.table(streams.generator("contacts")))
+        with seeded_without_torch(streams.key("contacts")):
+            data = as_parquet(self.table(streams.generator("contacts")))
         trace = read(Recording.model_construct(path=Path(self.kind)), data).trace
         return _replay(trace, self.shuffle, streams, duration)
 

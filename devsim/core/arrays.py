@@ -1,6 +1,11 @@
 """Array types, and the decorator for hot loops."""
 
+import hashlib
+import re
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -22,12 +27,26 @@ def on_host(array: Any) -> Array:
 
 def kernel(function: Function) -> Function:
     """Compile with Numba, cached on disk and free of the GIL so that threads can share work."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _compiled(function)
 
 
 def summing_kernel(function: Function) -> Function:
     """Like `kernel`, but sums may be reordered so that they vectorise. NaN still propagates."""
-    compile_ = numba.njit(
-        cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
-    )
-    return cast(Function, compile_(function))
+    return _compiled(function, fastmath={"reassoc", "contract"})
+
+
+def _compiled(function: Function, **options: object) -> Function:
+    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    # Numba checks only a kernel's own file, though its callees and constants are compiled in.
+    with suppress(AttributeError):
+        compiled._cache._cache_file._source_stamp = _stamp(Path(function.__code__.co_filename))
+    return cast(Function, compiled)
+
+
+@cache
+def _stamp(file: Path) -> str:
+    """Return a digest of a file and, if it has kernels, of the modules that it imports from."""
+    text, root = file.read_text(encoding="utf-8"), Path(__file__).parents[2]
+    names = re.findall(r"^from (devsim[\w.]+) import", text, re.M) * ("kernel\ndef " in text)
+    files = filter(Path.exists, (root / f"{name.replace('.', '/')}.py" for name in names))
+    return hashlib.sha256("".join([text, *map(_stamp, files)]).encode()).hexdigest()

@@ -17,6 +17,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError, ValidationError, core_schema
 
+from devsim.core import sources
 from devsim.core.errors import InputError, suggest
 from devsim.core.places import checksum
 
@@ -122,6 +123,12 @@ class Component(Settings):
             if taken.startswith("devsim.") and taken != cls.__module__:
                 raise InputError(f"The kind '{kind}' is built in. Give yours another name.")
             cls.kinds[kind] = cls
+            if not cls.is_built_in():
+                sources.loaded()  # Notes the user's files now, before any later edit.
+
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("devsim.")
 
     @classmethod
     def _is_family(cls) -> bool:

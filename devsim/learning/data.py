@@ -1,6 +1,8 @@
 """Labelled samples, kept in their own type and normalised only as they are used."""
 
+import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from devsim.core.arrays import Array, Floats
 from devsim.core.errors import InputError
+from devsim.core.sources import DIGEST_LENGTH
 
 MOST_CLASSES = 100_000
 
@@ -78,6 +81,14 @@ class Data:
                 f"Training samples have shape {self.shape}, but test samples have shape "
                 f"{self.test.raw.shape[1:]}. Give them one shape."
             )
+
+    @cached_property
+    def digest(self) -> str:
+        hashed = hashlib.sha256()
+        for array in (a for part in (self.train, self.test) for a in vars(part).values()):
+            hashed.update(f"{array.dtype} {array.shape}".encode())
+            hashed.update(np.ascontiguousarray(array).data)
+        return hashed.hexdigest()[:DIGEST_LENGTH]
 
     @property
     def shape(self) -> tuple[int, ...]:

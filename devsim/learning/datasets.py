@@ -14,6 +14,7 @@ from pydantic import Field, PositiveInt
 
 from devsim.core.arrays import Array
 from devsim.core.errors import InputError
+from devsim.core.fingerprint import fingerprint
 from devsim.core.places import cache, checksum
 from devsim.core.settings import Component, InputPath
 from devsim.core.store import remembered
@@ -30,7 +31,7 @@ class Dataset(Component, ABC):
         """Return (train, test), each a pair of arrays (inputs, labels) or a torch `Dataset`."""
 
     def data(self) -> Data:
-        """Return the samples. Runs in one process share them while their files stay the same."""
+        """Return the samples. Runs in one process share them while code and files stay the same."""
         return _loaded(_ByContent(self))
 
 
@@ -40,15 +41,24 @@ class _ByContent(str):
     dataset: Dataset
 
     def __new__(cls, dataset: Dataset) -> "_ByContent":
-        key = super().__new__(cls, f"{id(type(dataset))} {dataset!r} {dataset.inputs()}")
+        code = "" if dataset.is_built_in() else fingerprint(dataset).digest
+        key = super().__new__(cls, f"{code} {dataset!r} {dataset.inputs()}")
         key.dataset = dataset
         return key
 
 
 @lru_cache(maxsize=2)
 def _loaded(key: _ByContent) -> Data:
-    loaded = key.dataset.load()
-    return loaded if isinstance(loaded, Data) else Data(*map(Samples.of, loaded))
+    from devsim.learning.isolation import seeded
+
+    with seeded(0):  # A random split or transform must be the same in every worker.
+        loaded = key.dataset.load()
+        return loaded if isinstance(loaded, Data) else Data(*map(Samples.of, loaded))
+
+
+def forget_loaded() -> None:
+    """Make data sets load again. A user's function may read files that devsim knows nothing of."""
+    _loaded.cache_clear()
 
 
 def _as_data(arrays: Mapping[str, Array]) -> Data:

@@ -1,6 +1,5 @@
 """Keeping torch's and BLAS's global state out of results, and results out of it."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -8,13 +7,13 @@ from functools import cache
 import torch
 from threadpoolctl import ThreadpoolController
 
-_GENERATOR_LOCK = threading.RLock()
+from devsim.core.seeding import next_draws, seeded_without_torch
 
 
 @contextmanager
 def seeded(key: int) -> Iterator[None]:
-    """Run with torch's global generator set to `key`, one thread at a time, then restore it."""
-    with _GENERATOR_LOCK:
+    """Run with the global generators set to `key`, one thread at a time, then restore them."""
+    with seeded_without_torch(key):
         before = torch.get_rng_state()
         torch.default_generator.manual_seed(key)
         try:
@@ -27,7 +26,13 @@ def draws_random_numbers(work: Callable[[], object]) -> bool:
     with seeded(0):
         before = torch.get_rng_state()
         work()
-        return not torch.equal(before, torch.get_rng_state())
+        return not torch.equal(before, torch.get_rng_state()) or next_draws() != _first_draws()
+
+
+@cache
+def _first_draws() -> tuple[float, float]:
+    with seeded(0):
+        return next_draws()
 
 
 @cache

@@ -12,7 +12,9 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
 from devsim.core.arrays import Array, Floats
+from devsim.core.code import Code
 from devsim.core.errors import DivergedError, InputError
+from devsim.core.fingerprint import fingerprint
 from devsim.core.places import cache
 from devsim.core.settings import mistake
 from devsim.core.state import State
@@ -89,18 +91,12 @@ class Pretrained(Init):
 
     def _identity(self, start: Floats, samples: Array, judged: Samples, task: Task) -> str:
         """Return a hash of all that decides the trained weights."""
-        import torch
-
-        from devsim.learning.isolation import seeded, single_threaded
-
-        settings, train, module = task.settings, task.data.train[samples], task.module_with(start)
-        # A user's forward method can change while its name and its weights stay the same.
-        with seeded(0), single_threaded(), torch.no_grad():
-            logits = module(torch.from_numpy(train[np.array([0, -1])].inputs(settings.dtype)))
-        recipe = self, task.streams, module, task.rule, task.smoothing, settings.batch_size
+        settings, train = task.settings, task.data.train[samples]
+        code = Code.built_in(learns=True), fingerprint((settings.model, settings.loss)).digest
+        recipe = self, task.streams, code, task.rule, settings.batch_size
         digest = hashlib.sha256(repr(recipe).encode())
         data = (a for s in (train, judged) for a in (s.raw, s.labels, s.scale, s.shift))
-        for array in start, logits.numpy(), *data:
+        for array in start, *data:
             digest.update(array.tobytes())
         return digest.hexdigest()[:32]
 

@@ -8,6 +8,7 @@ from devsim.contacts.network import Network
 from devsim.core.arrays import Array, Floats
 from devsim.core.errors import InputError
 from devsim.core.streams import Streams
+from devsim.learning.copies import calls_shared, shared_parts, without_shared
 from devsim.learning.data import Samples
 from devsim.learning.isolation import draws_random_numbers, seeded
 from devsim.learning.layout import Layout, scatter
@@ -31,24 +32,57 @@ class Task:
             self.pool, self.data.train.labels, network, streams
         )
         self.sampler = Sampler(self.holdings, settings.batch_size, streams.key("minibatches"))
+        self._shared = None if settings.model.is_built_in() else self._shared_parts()
         module = self.new_module(0)
         self.layout = Layout(module, settings.dtype)
+        if self._shared is not None:
+            self._check_own_model(module, self._shared)
         self.is_random = draws_random_numbers(lambda: self._try_out(module))
         """Whether the model draws random numbers as it runs, as dropout does."""
 
     def new_module(self, key: int) -> nn.Module:
-        """Return the model as its constructor makes it under the seed `key`."""
+        """Return the model as its constructor makes it under the seed `key`, sharing nothing."""
         with seeded(key):
-            module = self.settings.model.build(self.data.shape, self.classes)
-            if not isinstance(module, nn.Module) or not list(module.parameters()):
-                raise InputError(
-                    f"The model '{self.settings.model.kind}' must return a torch.nn.Module "
-                    "that has parameters."
-                )
+            module = self._built()
+            if self._shared is not None:
+                module = without_shared(module, self._shared)
             module.to(getattr(torch, self.settings.dtype))
             if any(map(nn.parameter.is_lazy, module.parameters())):
                 self._try_out(module.eval())
         return module.train()
+
+    def _built(self) -> nn.Module:
+        module = self.settings.model.build(self.data.shape, self.classes)
+        if not isinstance(module, nn.Module) or not list(module.parameters()):
+            raise InputError(
+                f"The model '{self.settings.model.kind}' must return a torch.nn.Module "
+                "that has parameters."
+            )
+        return module
+
+    def _shared_parts(self) -> dict[int, object]:
+        with seeded(0):
+            return shared_parts(self._built(), self._built())
+
+    def _check_own_model(self, module: nn.Module, shared: dict[int, object]) -> None:
+        if self.content_of(module) != self.content_of(self.new_module(0)):
+            raise InputError(
+                f"The model '{self.settings.model.kind}' has other weights each time that it is "
+                "built under one seed, so no run could be repeated. Draw them with torch, "
+                "numpy.random's functions or the module random, which devsim seeds, and not with "
+                "a generator of your own."
+            )
+        with seeded(0):
+            if shared and calls_shared(lambda: self._try_out(module.eval()), shared):
+                raise InputError(
+                    f"The model '{self.settings.model.kind}' calls a layer that is made outside "
+                    "its function, and that all devices would share. Make the layer inside the "
+                    "function, or call it through `self`."
+                )
+        module.train()
+
+    def content_of(self, module: nn.Module) -> bytes:
+        return self.layout.row_of(module).tobytes() + self.layout.counters_of(module).tobytes()
 
     def module_with(self, row: Floats, counters: Array | None = None) -> nn.Module:
         """Return an ordinary module that holds a copy of a row."""

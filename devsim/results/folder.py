@@ -3,7 +3,7 @@
 import json
 import logging
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ TABLES = {
 READINGS = pa.schema(_READING + _DEVICE)
 """Of a run's file. Rows of `metrics` have no device."""
 
+_DAMAGE = (OSError, ValueError, KeyError, TypeError, pa.ArrowException)
 _AGAIN = "run its scenario.yaml again."
 
 
@@ -115,19 +116,26 @@ class Folder:
             # Only pages have checksums. Damage to the footer shows in the names or the count.
             if table.schema != READINGS or len(table) != file.metadata.num_rows:
                 raise ValueError
-            return Outcome.model_validate_json(table.schema.metadata[b"outcome"]), table
-        except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
+            return _outcome(table.schema), table
+        except _DAMAGE:
             log.warning("%s is damaged, so its run counts as not done.", self.run_file(run))
             return None
 
-    def take_from(self, other: "Folder", runs: Iterable[str]) -> None:
-        """Copy those of `runs` that `other` has and this folder lacks."""
-        for run in (wanted := set(runs) - self.stored()) & other.stored():
-            if found := other.load(run):
-                self.store(run, *found)
-        with suppress(InputError):  # Without a manifest, only its run files can be used.
-            for run, outcome, readings in other._from_tables(wanted - self.stored()):
-                self.store(run, outcome, readings)
+    def outcome(self, run: str) -> Outcome | None:
+        """Return how a stored run ended, without reading its rows."""
+        with suppress(*_DAMAGE):
+            return _outcome(pq.read_schema(self.run_file(run)))
+        return None
+
+    def runs(self, wanted: set[str]) -> Iterator[tuple[str, Outcome, pa.Table]]:
+        """Yield those of the runs that the folder has, in their own files or in its tables."""
+        missing = set(wanted)
+        for run in wanted & self.stored():
+            if found := self.load(run):
+                missing.remove(run)
+                yield run, *found
+        with suppress(InputError):  # Without a manifest, the tables' rows cannot be told apart.
+            yield from self._from_tables(missing)
 
     def restore(self) -> list[Run]:
         """Write missing or damaged run files again from the tables. Return those still missing."""
@@ -254,6 +262,10 @@ class Folder:
         else:
             remedy = f"Some files of runs/ are missing too: copy them again, or {_AGAIN}"
         raise InputError(f"{file} is missing, damaged or edited. {remedy}")
+
+
+def _outcome(schema: pa.Schema) -> Outcome:
+    return Outcome.model_validate_json(schema.metadata[b"outcome"])
 
 
 def _report_settings(data: dict[str, Any]) -> ReportSettings:

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from devsim.core.code import Code
+
 FORMAT = 1
 
 
@@ -19,6 +21,8 @@ class Outcome(_Record):
     devsim: str = ""
     """The version that computed it."""
     processor: str = ""
+    code: Code = Code()
+    """Empty for a run that version 0.1.0 computed."""
 
 
 class Run(_Record):
@@ -36,6 +40,8 @@ class VariantRecord(_Record):
     name: str
     labels: dict[str, str]
     settings: dict[str, Any]
+    code: Code = Code()
+    """Of the last command. Each run's outcome has the code that computed it."""
 
 
 class Manifest(_Record):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, TypeVar
 
 from devsim.core.errors import InputError
@@ -49,3 +49,8 @@ def next_phase(before: Phase, change: Intervention) -> Phase:
 def phases(scenario: Scenario) -> Iterator[Scenario]:
     """Yield the settings at the start, and after each intervention."""
     return accumulate(scenario.schedule(), next_phase, initial=scenario.without_interventions())
+
+
+def changed_phases(scenario: Scenario) -> list[Scenario]:
+    """Return the settings after each intervention that sets a key."""
+    return [after for before, after in pairwise(phases(scenario)) if after is not before]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from devsim.learning.minibatches import Steps
 from devsim.scenario.phases import next_phase
 from devsim.scenario.schema import Scenario
 from devsim.simulation.assembly import own_threads, task_of
+from devsim.simulation.outputs import contact_outputs, learning_outputs
 
 if TYPE_CHECKING:
     from devsim.learning.gpu.processor import Gpu
@@ -58,6 +59,8 @@ class Estimate(NamedTuple):
     seconds: float
     """For one run on one thread."""
     notes: Sequence[str]
+    outputs: Mapping[str, str]
+    """Digests of what the user's own kinds return."""
 
 
 def estimate(scenario: Scenario) -> Estimate:
@@ -87,6 +90,7 @@ def estimate(scenario: Scenario) -> Estimate:
         gpu_memory=_bank_memory(scenario, task) + _data_memory(task) if task else 0,
         seconds=seconds,
         notes=[*network.notes, *_notes(scenario, network, task)],
+        outputs=learning_outputs(task) | contact_outputs(scenario, network),
     )
 
 

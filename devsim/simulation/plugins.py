@@ -25,7 +25,10 @@ class DeviceProbe(Probe):
         """Return a number, which is recorded under the probe's kind, or numbers by metric."""
 
     def read(self, fleet: Fleet) -> Iterator[Reading]:
-        measured = [self.measure(Device(fleet, index)) for index in range(fleet.size)]
+        from devsim.learning.isolation import seeded
+
+        with seeded(fleet.streams.key(f"probe {self.kind}", fleet.now)):
+            measured = [self.measure(Device(fleet, index)) for index in range(fleet.size)]
         named = [one if isinstance(one, Mapping) else {self.kind: one} for one in measured]
         for metric in named[0]:
             yield Reading.mean_of(metric, np.array([float(one[metric]) for one in named]))

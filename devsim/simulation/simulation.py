@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from devsim.core import display, store
 from devsim.core.arrays import Array, on_host
+from devsim.core.code import Code
 from devsim.core.errors import DevsimError, InputError
 from devsim.core.places import refuse_changed
 from devsim.core.state import State
@@ -27,6 +28,7 @@ from devsim.scenario.schema import Scenario
 from devsim.simulation.assembly import assemble, own_threads, task_of
 from devsim.simulation.estimates import check, refuse_too_large
 from devsim.simulation.hardware import Hardware, refuse_unfit_for_gpu
+from devsim.simulation.outputs import learning_outputs
 from devsim.simulation.tables import tidy
 
 
@@ -46,6 +48,9 @@ class Simulation:
     inputs: Mapping[str, str]
     """The checksum of each file that it started with. It never goes on with other contents."""
 
+    code: Code
+    """The code that it started under, which a study compares before it resumes a checkpoint."""
+
     def __init__(
         self,
         scenario: Scenario,
@@ -55,6 +60,7 @@ class Simulation:
         device: str = "cpu",
     ):
         self.inputs = scenario.inputs()
+        self.code = Code.built_in(learns=scenario.learning is not None)
         self._build(scenario, replicate, Hardware.of(device, threads), {}, 0)
 
     def _build(
@@ -132,6 +138,10 @@ class Simulation:
         metrics = tidy(self._log, self.replicate)
         return Results(metrics, tidy(self._log, self.replicate, self.network.ids), self.scenario)
 
+    def outputs(self) -> dict[str, str]:
+        """Return digests of the samples and initial weights, where the user's kinds give them."""
+        return learning_outputs(self._fleet.bank.task if self._fleet.has_models else None)
+
     def run(self, until: object = None, progress: Callable[[float], None] | None = None) -> Self:
         """Run up to and including the time `until`, such as "6h", or else to the end.
 
@@ -203,6 +213,7 @@ class Simulation:
             "replicate": self.replicate,
             "applied": self._applied,
             "inputs": self.inputs,
+            "code": self.code.with_loaded_sources().model_dump(),
         }
         store.write(Path(path), facts, self._arrays())
 
@@ -231,7 +242,7 @@ class Simulation:
         for key in moved.keys() - paths(scenario):
             raise InputError(f"{key} is not a path. To change it, load first and then `fork`.")
         saved = object.__new__(cls)
-        saved.inputs = facts["inputs"]
+        saved.inputs, saved.code = facts["inputs"], Code.model_validate(facts.get("code", {}))
         return saved._build(scenario, facts["replicate"], hardware, arrays, facts["applied"])
 
     def _arrays(self) -> dict[str, Array]:

@@ -44,11 +44,13 @@ def run(
     reuse: Sequence[str | Path] = (),
     checkpoint_every: object = "1min",
     progress: bool = True,
+    mix_code: bool = False,
 ) -> Results:
     """Run every variant and replicate of a scenario.
 
     With `out`, the runs, tables, figures and report are kept in that folder, and the runs that it
-    already has are not repeated. `device` is "cpu" or "cuda". `jobs` is the number of cores, by
+    already has are not repeated. Runs that other code computed are never used, unless `mix_code`
+    is set. `device` is "cpu" or "cuda". `jobs` is the number of cores, by
     default all. `cluster` is the address of a Dask scheduler, or a cluster object. Runs that
     diverge or fail are logged and listed in `results.runs`; only if every run fails is
     `DevsimError` raised.
@@ -56,7 +58,7 @@ def run(
     if shard and out is None:
         raise InputError("Shards meet in a result folder. Give `out`.")
     every = checkpoint_every if out else None
-    how = Options.checked(jobs, cluster, shard, reuse, every, progress, device)
+    how = Options.checked(jobs, cluster, shard, reuse, every, progress, device, mix_code)
     plan = Plan(scenario if isinstance(scenario, Scenario) else load(scenario), progress)
     with tempfile.TemporaryDirectory(prefix="devsim-") as scratch:
         folder = Folder(Path(out or scratch).expanduser())

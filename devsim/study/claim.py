@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from devsim.core.places import replacing
 from devsim.results.folder import Folder
 from devsim.results.manifest import Manifest, Outcome
 from devsim.study.plan import WHOLE, Shard
+from devsim.study.wanted import Wanted
 
 _LOCKS = ".locks"
 _CLUTTER = (_LOCKS, ".partial-", ".DS_Store", "Thumbs.db", "desktop.ini")
@@ -23,18 +24,17 @@ def writing(folder: Folder) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def claimed(folder: Folder, manifest: Manifest, shard: Shard) -> Iterator[None]:
+def claimed(folder: Folder, wanted: Wanted, shard: Shard) -> Iterator[None]:
     """Hold a folder for one command. The locks of a command that is killed do not outlast it."""
-    runs = {run.id for run in manifest.runs}
-    refuse_occupied(folder, runs)
+    refuse_occupied(folder, wanted)
     with ExitStack() as held:
         try:
             (folder.path / _LOCKS).mkdir(parents=True, exist_ok=True)
             with writing(folder):
-                _refuse_rivals(folder, manifest, shard)
-                refuse_occupied(folder, runs)
+                _refuse_rivals(folder, wanted, shard)
+                refuse_occupied(folder, wanted)
                 held.enter_context(locked(folder.path / _LOCKS / _lock_name(shard)))
-                _describe(folder, manifest)
+                _describe(folder, wanted)
         except OSError as error:
             raise InputError(
                 f"{folder.path} cannot be written: {error.strerror}. Choose another --out."
@@ -42,8 +42,8 @@ def claimed(folder: Folder, manifest: Manifest, shard: Shard) -> Iterator[None]:
         yield
 
 
-def refuse_occupied(folder: Folder, runs: Set[str]) -> None:
-    """Raise unless the folder is new, or all the runs finished in it are among `runs`."""
+def refuse_occupied(folder: Folder, wanted: Wanted) -> None:
+    """Raise unless the folder is new, or the study can use all the runs that are finished in it."""
     path = folder.path
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file. Give --out a new or empty folder.")
@@ -54,27 +54,33 @@ def refuse_occupied(folder: Folder, runs: Set[str]) -> None:
             f"{path} holds other files, which devsim will not overwrite. "
             "Give --out a new or empty folder."
         )
-    known = {run.id: run for run in folder.manifest().runs}
-    for run in known.values():
-        if run.id in runs:
+    for run in folder.manifest().runs:
+        outcome = folder.outcome(run.id) or run.outcome
+        if outcome.status != "finished":
             continue
-        stored = folder.load(run.id)
-        if (stored[0] if stored else run.outcome).status == "finished":
+        which = f"replicate {run.replicate} of '{run.variant}'"
+        if run.id not in wanted.code:
             raise InputError(
                 f"{path} holds another scenario's results, which devsim will not overwrite: "
-                f"replicate {run.replicate} of '{run.variant}' is not in this one, or its "
-                "settings, input files or plug-in code have changed. Give another --out; "
-                f"adding --reuse {path} keeps the runs that the two share."
+                f"{which} is not in this one, or its settings or input files have changed. "
+                f"Give another --out; adding --reuse {path} keeps the runs that the two share."
+            )
+        if changes := wanted.changes(run.id, outcome):
+            raise InputError(
+                f"{path} holds results of other code, which devsim will neither overwrite nor "
+                f"mix with new ones. Changed since {which}: {', '.join(changes)}. Give another "
+                f"--out; adding --reuse {path} keeps the runs whose code is the same. If you know "
+                "that no result has changed, --mix-code keeps them all."
             )
 
 
-def default_folder(name: str, runs: Set[str]) -> tuple[Path, Sequence[Path]]:
+def default_folder(name: str, wanted: Wanted) -> tuple[Path, Sequence[Path]]:
     """Return the first of `results/NAME`, `results/NAME-2` ... that suits, and those before it."""
     passed: list[Path] = []
     for number in itertools.count(1):
         path = Path("results") / (name if number == 1 else f"{name}-{number}")
         try:
-            refuse_occupied(Folder(path), runs)
+            refuse_occupied(Folder(path), wanted)
             break
         except InputError:
             passed.append(path)
@@ -85,35 +91,42 @@ def _lock_name(shard: Shard) -> str:
     return f"shard-{shard.number}-of-{shard.of}"
 
 
-def _refuse_rivals(folder: Folder, manifest: Manifest, shard: Shard) -> None:
+def _refuse_rivals(folder: Folder, wanted: Wanted, shard: Shard) -> None:
     """Only other shards of the same study may be at work in the folder."""
     locks = folder.path / _LOCKS
     if not (names := lock_names(locks, "shard-*")):
         return
-    runs = [run.id for run in manifest.runs]
-    if folder.manifest_file.exists() and [run.id for run in folder.manifest().runs] == runs:
+    if folder.manifest_file.exists() and wanted.can_share_folder_with(folder.manifest()):
         names -= {n for n in names if n.endswith(f"-of-{shard.of}") and n != _lock_name(shard)}
     if any(is_held(locks / name) for name in names):
-        hint = "" if shard == WHOLE else " Shards share a scenario and N, and each has its own I."
+        hint = (
+            "" if shard == WHOLE else " Shards share a scenario, code and N, each with its own I."
+        )
         raise InputError(
             f"Another devsim command is at work in {folder.path}. "
             f"Wait for it, or give another --out.{hint}"
         )
 
 
-def _describe(folder: Folder, manifest: Manifest) -> None:
-    """Write the new manifest, keeping what the old one knows of the runs already done."""
+def _describe(folder: Folder, wanted: Wanted) -> None:
+    """Write the new manifest, keeping what the old one knows of the runs that are still of use."""
+    manifest = wanted.manifest
     if not folder.manifest_file.exists():
         return _write_description(folder, manifest)
-    old, lost = folder.manifest(), folder.restore()
-    wanted = Counter(run.id for run in manifest.runs)
-    if lost or Counter(run.id for run in old.with_readings()) - wanted:
+    old, unusable = folder.manifest(), {run.id for run in folder.restore()}
+    for run in folder.stored() & wanted.code.keys():
+        if (outcome := folder.outcome(run)) and wanted.changes(run, outcome):
+            unusable.add(run)
+    staying = Counter(run.id for run in manifest.runs if run.id not in unusable)
+    if Counter(run.id for run in old.with_readings()) - staying:
         folder.set_tables_aside()
-    outcomes = {run.id: run.outcome for run in old.runs if run not in lost}
+    for run in unusable:
+        folder.run_file(run).unlink(missing_ok=True)
+    outcomes = {run.id: run.outcome for run in old.runs if run.id not in unusable}
     runs = [run.ending(outcomes.get(run.id, Outcome())) for run in manifest.runs]
     is_same = runs == old.runs
     kept = {"runs": runs, "tables": old.tables, "gathered": old.gathered and is_same}
-    if folder.stored().issuperset(wanted):
+    if folder.stored().issuperset(wanted.code):
         kept |= {"started": old.started, "versions": old.versions, "hardware": old.hardware}
     manifest = manifest.model_copy(update=kept)
     if folder.has_tables() and not is_same:

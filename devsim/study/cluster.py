@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from devsim.core.errors import DevsimError, InputError
+from devsim.learning.datasets import forget_loaded
 from devsim.results.manifest import Outcome
 from devsim.study import machine
 from devsim.study.local import Finishing, Report, throttled
@@ -18,6 +19,9 @@ CONNECT_SECONDS = 10
 
 _one_run_a_process = threading.Lock()
 """Torch has one random generator and one thread pool in a process. Runs must not share them."""
+
+_studies: set[str] = set()
+"""Those that this worker has done a run of."""
 
 
 def on_cluster(cluster: Any, tasks: Mapping[str, Task], report: Report) -> Finishing:
@@ -77,6 +81,9 @@ class _Order:
     def checked(self) -> Task:
         if self.version != machine.VERSION:
             raise InputError(f"A worker has devsim {machine.VERSION}. Install {self.version}.")
+        if self.topic not in _studies:  # The files that a user's data set reads may have changed.
+            _studies.add(self.topic)
+            forget_loaded()
         return self.parcel.unpack()
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from devsim.contacts.recorded import Recorded
+from devsim.core.code import Code
 from devsim.core.errors import InputError
 from devsim.core.places import replacing
 from devsim.core.time import SECOND, readable
@@ -134,7 +135,8 @@ def _number(factor: float) -> str:
 def record_of(source: Recorded, question: Question) -> dict[str, Any]:
     """Return all that decides the findings, as JSON data."""
     contacts = source.model_dump(mode="json", exclude_defaults=True)
-    return {"contacts": contacts, "checksums": source.inputs(), **question._asdict()}
+    code = Code.built_in(learns=False).parts
+    return {"contacts": contacts, "checksums": source.inputs(), "code": code, **question._asdict()}
 
 
 def claim(out: Path | None, name: str, question: Mapping[str, Any]) -> Path:
@@ -144,8 +146,8 @@ def claim(out: Path | None, name: str, question: Mapping[str, Any]) -> Path:
         out = next(path for n in names if _is_free(path := Path("results", n), question))
     elif not _is_free(out, question):
         raise InputError(
-            f"{out} holds other files or another analysis, which devsim will not overwrite. "
-            "Give --out a new or empty folder."
+            f"{out} holds other files, another analysis or one by other code, which devsim will "
+            "not overwrite. Give --out a new or empty folder."
         )
     try:
         out.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,9 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import NamedTuple, Self
 
+from devsim.core.code import Code
 from devsim.core.errors import InputError
+from devsim.learning.datasets import forget_loaded
 from devsim.results.manifest import Manifest, Run, VariantRecord
 from devsim.scenario import document
 from devsim.scenario.resolved import resolved, run_settings
@@ -16,7 +18,7 @@ from devsim.scenario.schema import Scenario
 from devsim.scenario.variants import Variant, variants
 from devsim.simulation import Estimate, estimate
 from devsim.study import machine, plugins
-from devsim.study.identity import identity
+from devsim.study.identity import code_of, identity, users_kinds
 from devsim.study.progress import progress
 
 log = logging.getLogger(__name__)
@@ -45,6 +47,7 @@ class Prepared:
     inputs: Mapping[str, str]
     identity: str
     estimate: Estimate
+    code: Code
 
 
 class Job(NamedTuple):
@@ -71,6 +74,8 @@ class Plan:
             )
         self.scenario = scenario
         self.variants: list[Prepared] = []
+        if any(users_kinds(variant.scenario) for variant in expanded):
+            forget_loaded()
         with progress("Checking the variants", show_progress) as update:
             for variant in expanded:
                 self.variants.append(_prepare(variant))
@@ -103,8 +108,11 @@ class Plan:
             scenario=document.dump(resolved(self.scenario)),
             report=self.scenario.report.model_dump(mode="json"),
             variants=[
-                VariantRecord(name=name, labels=labels, settings=run_settings(scenario))
-                for name, labels, scenario in (v.variant for v in self.variants)
+                VariantRecord(
+                    name=name, labels=labels, settings=run_settings(scenario), code=v.code
+                )
+                for v in self.variants
+                for name, labels, scenario in [v.variant]
             ],
             runs=[
                 Run(id=job.id, variant=job.prepared.variant.name, replicate=job.replicate)
@@ -132,4 +140,5 @@ def _prepare(variant: Variant) -> Prepared:
         if not variant.labels:
             raise
         raise InputError(f"In variant '{variant.name}': {error}") from error
-    return Prepared(variant, inputs, identity(variant.scenario, inputs), size)
+    code = code_of(variant.scenario, size.outputs)  # After building, which may fill its caches.
+    return Prepared(variant, inputs, identity(variant.scenario, inputs), size, code)

@@ -18,6 +18,7 @@ from devsim.study.cluster import on_cluster
 from devsim.study.plan import WHOLE, Job, Plan, Shard, refuse_too_large
 from devsim.study.progress import progress
 from devsim.study.task import Task
+from devsim.study.wanted import Wanted
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ USABLE_MEMORY = 0.85
 
 @dataclass(frozen=True)
 class Options:
-    """How a study is carried out. Only the device changes a result, by rounding."""
+    """How a study is carried out. Only `mix_code`, and the device by rounding, change a result."""
 
     jobs: int | None
     cluster: Any
@@ -40,6 +41,8 @@ class Options:
     """In seconds of wall time. Zero for no checkpoints."""
     progress: bool
     device: str
+    mix_code: bool
+    """Whether stored runs and checkpoints that other code computed are used all the same."""
 
     @classmethod
     def checked(
@@ -51,6 +54,7 @@ class Options:
         checkpoint_every: object = None,
         progress: bool = True,
         device: str = "cpu",
+        mix_code: bool = False,
     ) -> Self:
         if jobs is not None and jobs < 1:
             raise InputError(f"--jobs {jobs}: Give 1 or more cores, or leave it out to use all.")
@@ -63,7 +67,7 @@ class Options:
         if cluster is None:
             Hardware.of(device)  # Refuses now if there is no GPU. A cluster's are on its workers.
         share = Shard.parse(shard) if shard else WHOLE
-        return cls(jobs, cluster, share, folders, every, progress, checked_device(device))
+        return cls(jobs, cluster, share, folders, every, progress, checked_device(device), mix_code)
 
 
 def carry_out(plan: Plan, folder: Folder, options: Options) -> Manifest:
@@ -74,9 +78,9 @@ def carry_out(plan: Plan, folder: Folder, options: Options) -> Manifest:
     jobs = plan.jobs(options.shard)
     stored = folder.stored().union(*(Folder(path).stored() for path in options.reuse))
     refuse_unfit([job for job in jobs if job.id not in stored], options)
-    with claimed(folder, plan.manifest(), options.shard):
-        for path in options.reuse:
-            folder.take_from(Folder(path), [job.id for job in jobs])
+    wanted = Wanted(plan.manifest(), options.mix_code)
+    with claimed(folder, wanted, options.shard):
+        _reuse({job.id for job in jobs}, options.reuse, folder, wanted)
         missing = _missing(jobs, folder)
         ended = _compute(missing, folder, options) if missing else {}
         with writing(folder):
@@ -113,13 +117,24 @@ def share_out(jobs: Sequence[Job], most_cores: int | None) -> tuple[int, int]:
     return workers, max(1, min(cores, machine.cores()) // workers)
 
 
+def _reuse(runs: set[str], others: Sequence[Path], folder: Folder, wanted: Wanted) -> None:
+    outdated = {}
+    for path in others:
+        for run, outcome, readings in Folder(path).runs(runs - folder.stored()):
+            if changes := wanted.changes(run, outcome):
+                outdated[run] = changes
+            else:
+                folder.store(run, outcome, readings)
+    if again := [outdated[run] for run in sorted(outdated.keys() - folder.stored())]:
+        changed = ", ".join(dict.fromkeys(name for names in again for name in names))
+        log.info("%d earlier runs are computed again. Changed since: %s.", len(again), changed)
+
+
 def _missing(jobs: Sequence[Job], folder: Folder) -> list[Job]:
-    versions = {job.id: found[0].devsim for job in jobs if (found := folder.load(job.id))}
-    if versions:
-        log.info("%d of %d runs are already done, and are kept.", len(versions), len(jobs))
-    if others := set(versions.values()) - {machine.VERSION}:
-        log.warning("Some were computed by devsim %s.", " and ".join(sorted(others)))
-    return [job for job in jobs if job.id not in versions]
+    missing = [job for job in jobs if not folder.load(job.id)]
+    if done := len(jobs) - len(missing):
+        log.info("%d of %d runs are already done, and are kept.", done, len(jobs))
+    return missing
 
 
 def _compute(jobs: Sequence[Job], folder: Folder, options: Options) -> dict[str, Outcome]:
@@ -169,6 +184,8 @@ def _task(job: Job, folder: Folder, options: Options) -> Task:
         job.prepared.estimate.seconds,
         folder.checkpoint(job.id).absolute() if options.checkpoint_every else None,
         options.checkpoint_every,
+        job.prepared.code,
+        options.mix_code,
         options.device if job.prepared.estimate.gpu_memory else "cpu",
     )
 

@@ -1,16 +1,22 @@
 """One run from start or checkpoint to its end, in whichever process it is given to."""
 
 import logging
+import pickle
+import sys
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple, cast
 
 import cloudpickle
 import pyarrow as pa
 
+from devsim.core import sources
+from devsim.core.code import Code
 from devsim.core.errors import DevsimError, DivergedError, InputError
 from devsim.core.places import refuse_changed
 from devsim.core.time import Duration
@@ -21,6 +27,7 @@ from devsim.scenario.schema import Scenario
 from devsim.simulation import Simulation
 from devsim.simulation.hardware import Hardware
 from devsim.study import machine, plugins
+from devsim.study.identity import users_kinds
 
 log = logging.getLogger(__name__)
 
@@ -51,13 +58,33 @@ class Task:
     checkpoint: Path | None
     checkpoint_every: float
     """In seconds of wall time."""
+    code: Code
+    """That of the process which planned the study."""
+    mix_code: bool = False
     device: str = "cpu"
     company: int = 1
     """How many runs take turns on its GPU. All of them wait while one saves."""
 
     def pack(self) -> "Parcel":
-        """Classes defined in a notebook or script travel by value, and plug-in files as text."""
-        return Parcel(plugins.loaded(), cloudpickle.dumps(self))
+        """The user's code travels by value, so that workers run what this process would."""
+        kinds = users_kinds(self.scenario)
+        modules = [sys.modules[name] for name in self.code.sources or () if name in sys.modules]
+        try:
+            with _by_value(modules):
+                content = cloudpickle.dumps((kinds, self))
+        except (TypeError, pickle.PicklingError):  # The worker then makes the values itself.
+            content = cloudpickle.dumps((kinds, self))
+        return Parcel(plugins.loaded(), content)
+
+
+@contextmanager
+def _by_value(modules: Sequence[ModuleType]) -> Iterator[None]:
+    already = cloudpickle.list_registry_pickle_by_value()
+    with ExitStack() as registered:
+        for module in {module for module in modules if module.__name__ not in already}:
+            cloudpickle.register_pickle_by_value(module)
+            registered.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 class Parcel(NamedTuple):
@@ -67,17 +94,16 @@ class Parcel(NamedTuple):
     task: bytes
 
     def unpack(self) -> Task:
-        for plugin in self.plugins:
-            plugins.execute(plugin)
-        task: Task = cloudpickle.loads(self.task)
-        for component in plugins.users_components(task.scenario):
-            component.kinds[component.kind] = type(component)  # A checkpoint names it by kind.
-        return task
+        plugins.load_in_worker(self.plugins)
+        kinds, task = cloudpickle.loads(self.task)
+        for kind in kinds:  # Checkpoints and interventions name them by kind.
+            kind.kinds[kind.model_fields["kind"].default] = kind
+        return cast(Task, task)
 
 
 def attempt(task: Callable[[], Task], threads: int, progress: Progress) -> Done:
     """Fetch a task and perform it. Whatever goes wrong becomes its outcome."""
-    start, processor = time.perf_counter(), machine.processor()
+    start, processor, code = time.perf_counter(), machine.processor(), Code()
 
     def outcome(status: Any, message: str) -> Outcome:
         seconds = round(time.perf_counter() - start, 3)
@@ -87,18 +113,22 @@ def attempt(task: Callable[[], Task], threads: int, progress: Progress) -> Done:
             seconds=seconds,
             devsim=machine.VERSION,
             processor=processor,
+            code=code.with_loaded_sources(),
         )
 
     try:
         simulation = _started(work := task(), threads)
         refuse_changed(simulation.inputs, work.inputs)
+        code = simulation.code
         if gpu := Hardware.of(work.device, threads).gpu:
             processor = gpu.name
         try:
             _run_with_checkpoints(simulation, work, progress)
+            ending = "finished", ""
         except DivergedError as error:
-            return Done(outcome("diverged", str(error)), readings_of(simulation.results))
-        return Done(outcome("finished", ""), readings_of(simulation.results))
+            ending = "diverged", str(error)
+        _refuse_other_code(work, {})  # It may have imported more by now.
+        return Done(outcome(*ending), readings_of(simulation.results))
     except DevsimError as error:
         return Done(outcome("failed", str(error)))
     except Exception as error:
@@ -107,13 +137,38 @@ def attempt(task: Callable[[], Task], threads: int, progress: Progress) -> Done:
 
 
 def _started(task: Task, threads: int) -> Simulation:
-    if task.checkpoint and task.checkpoint.exists():
-        try:
-            places = paths(task.scenario)
-            return Simulation.load(task.checkpoint, places, threads=threads, device=task.device)
-        except InputError as error:
-            log.warning("%s The run starts again from the beginning.", error)
-    return Simulation(task.scenario, task.replicate, threads=threads, device=task.device)
+    if (simulation := _resumed(task, threads)) is None:
+        simulation = Simulation(task.scenario, task.replicate, threads=threads, device=task.device)
+        simulation.code = task.code
+    _refuse_other_code(task, simulation.outputs())
+    return simulation
+
+
+def _resumed(task: Task, threads: int) -> Simulation | None:
+    if not (task.checkpoint and task.checkpoint.exists()):
+        return None
+    try:
+        places = paths(task.scenario)
+        saved = Simulation.load(task.checkpoint, places, threads=threads, device=task.device)
+        if task.mix_code or not (changes := saved.code.changes(task.code)):
+            return saved
+        problem = f"{task.checkpoint} is of other code. Changed since: {', '.join(changes)}."
+    except InputError as error:
+        problem = str(error)
+    log.warning("%s The run starts again from the beginning.", problem)
+    return None
+
+
+def _refuse_other_code(task: Task, outputs: Mapping[str, str]) -> None:
+    """Raise if this process has other code, or other data, than the one that planned the study."""
+    own = Code.built_in(learns=task.scenario.learning is not None).parts | dict(outputs)
+    here = Code(parts=task.code.parts | own, sources=(task.code.sources or {}) | sources.loaded())
+    if not task.mix_code and (changes := task.code.changes(here)):
+        raise InputError(
+            f"This run would differ from the rest of its study in: {', '.join(changes)}. Change "
+            "nothing while a study runs, give every machine the same versions, and let a data set "
+            "return the same samples each time. If the difference is harmless, add --mix-code."
+        )
 
 
 def _run_with_checkpoints(simulation: Simulation, task: Task, progress: Progress) -> None:

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import devsim
 from devsim.cli import app
+from devsim.core.code import Code
 from devsim.core.errors import InputError
 from devsim.learning.gpu import processor
 from devsim.learning.gpu.bench import Bench
@@ -90,7 +91,7 @@ def test_a_study_that_is_stopped_leaves_no_thread_behind(stand_in):
         raise KeyboardInterrupt
 
     endless = small({"contacts.seconds": 10**6, "contacts.count": 10**4, "probes": {}})
-    tasks = {str(k): Task(endless, k, {}, 1.0, None, 0, "cuda") for k in range(3)}
+    tasks = {str(k): Task(endless, k, {}, 1.0, None, 0, Code(), True, "cuda") for k in range(3)}
     before = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
         next(study_gpu.in_convoy(tasks, 2, 1, interrupt))

@@ -38,10 +38,13 @@ def test_the_folder_opens_whole(folder):
     assert devsim.read(folder).devices.equals(results.devices)
 
 
-def test_the_folder_keeps_its_run_when_it_is_extended(folder):
+def test_the_folder_keeps_its_run_if_the_user_mixes_code(folder):
     (run,) = (folder / "runs").iterdir()
     before = run.read_bytes()
-    results = devsim.run(devsim.load(folder / "scenario.yaml", {"replicates": 2}), folder)
+    larger = devsim.load(folder / "scenario.yaml", {"replicates": 2})
+    with pytest.raises(devsim.InputError, match="other code"):
+        devsim.run(larger, folder)
+    results = devsim.run(larger, folder, mix_code=True)
     assert results.runs["status"].tolist() == ["finished", "finished"]
     assert run.read_bytes() == before
 
@@ -60,5 +63,6 @@ def test_the_checkpoint_resumes_alone_and_in_its_study(folder, caplog):
     Folder(folder).run_file(run).unlink()
     (folder / "checkpoints").mkdir()
     shutil.copy(saved, Folder(folder).checkpoint(run))
-    assert_close(devsim.run(folder / "scenario.yaml", folder), stored)
+    (folder / "metrics.parquet").unlink()
+    assert_close(devsim.run(folder / "scenario.yaml", folder, mix_code=True), stored)
     assert "starts again" not in caplog.text

@@ -12,6 +12,7 @@ from devsim.study import machine
 from devsim.study.claim import claimed
 from devsim.study.plan import WHOLE, Plan, Shard
 from devsim.study.runner import share_out
+from devsim.study.wanted import Wanted
 from tests.study.scenarios import LEARNING, MIXING, WEIGHTS, assert_same, contents
 
 STUDY = MIXING | WEIGHTS
@@ -118,13 +119,13 @@ def test_shards_divide_the_runs_and_together_give_the_whole(out, tmp_path, start
 
 
 def test_only_other_shards_may_work_in_a_folder_at_the_same_time(tmp_path):
-    manifest = Plan(devsim.load(STUDY)).manifest()
-    with claimed(Folder(tmp_path), manifest, Shard(1, 2)):
+    wanted = Wanted(Plan(devsim.load(STUDY)).manifest())
+    with claimed(Folder(tmp_path), wanted, Shard(1, 2)):
         for scenario, shard in [(STUDY, None), (STUDY, "1/2"), (STUDY, "2/3"), (MIXING, "2/2")]:
             with pytest.raises(InputError, match="at work"):
                 devsim.run(scenario, tmp_path, shard=shard)
         devsim.run(STUDY, tmp_path, shard="2/2")
-    with claimed(Folder(tmp_path), manifest, WHOLE), pytest.raises(InputError, match="at work"):
+    with claimed(Folder(tmp_path), wanted, WHOLE), pytest.raises(InputError, match="at work"):
         devsim.run(STUDY, tmp_path)
 
 

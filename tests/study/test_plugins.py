@@ -6,8 +6,7 @@ import pytest
 import devsim
 from devsim import InputError
 from devsim.study import plugins
-from devsim.study.plan import Plan
-from tests.study.scenarios import LEARNING, MIXING
+from tests.study.scenarios import MIXING
 
 NOTEBOOK = """
 import torch, devsim
@@ -77,23 +76,6 @@ def test_kinds_defined_in_a_notebook_work_in_workers(request):
         [sys.executable, "-c", NOTEBOOK], cwd=request.config.rootpath, capture_output=True
     )
     assert ran.returncode == 0, ran.stderr.decode()
-
-
-def test_a_runs_identity_follows_the_code_that_it_uses_and_no_other(tmp_path):
-    def identity(**edits):
-        return Plan(devsim.load(define(tmp_path, **edits))).variants[0].identity
-
-    first = identity()
-    assert identity(more="# A comment\n\ndef unused(): return 7") == first
-    assert len({first, identity(level=2), identity(operator="-")}) == 3
-
-
-def test_editing_a_decorated_function_changes_the_identity():
-    def identity(share):
-        devsim.protocol("edited")(lambda own, peer: own + share * (peer - own))
-        return Plan(devsim.load(LEARNING, {"protocol": "edited"})).variants[0].identity
-
-    assert identity(0.5) == identity(0.5) != identity(0.4)
 
 
 def test_a_failing_variant_is_reported_with_its_line_and_stops_no_other(tmp_path):

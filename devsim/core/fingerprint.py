@@ -1,0 +1,156 @@
+"""A digest of values as they are in memory, with the user's functions and classes that they use.
+
+It is a hash of a pickle that is never loaded, and from which file names, line numbers, addresses
+and the order of sets are left out, so that the same values give the same digest in any process.
+"""
+
+import dis
+import hashlib
+import random
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from importlib.util import resolve_name
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from devsim.core import sources
+from devsim.core.settings import Component
+
+_CODE = "code consts names varnames freevars argcount kwonlyargcount flags exceptiontable"
+_GLOBAL_GENERATORS = (random.random.__self__, np.random.mtrand._rand)  # type: ignore[attr-defined]
+
+
+class Fingerprint(NamedTuple):
+    digest: str
+    modules: set[str]
+    """The modules of the user's that the values reach."""
+    packages: set[str]
+    """The installed packages that they reach, whose insides are not followed."""
+    problem: str
+    """Why the values cannot be pickled, if so. The digest is then one that never recurs."""
+
+
+def fingerprint(value: object) -> Fingerprint:
+    hashed = hashlib.sha256()
+    pickler, problem = _Pickler(SimpleNamespace(write=hashed.update)), ""
+    try:
+        pickler.dump(value)
+    except Exception as error:  # An object's own __reduce__ may raise anything.
+        problem = str(error)
+        hashed.update(uuid.uuid4().bytes)
+    packages = pickler.packages - sys.stdlib_module_names - {"devsim"}
+    return Fingerprint(sources.digest(hashed.digest()), pickler.modules, packages, problem)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: Any) -> None:
+        super().__init__(file, protocol=5)
+        self.modules: set[str] = set()
+        self.packages: set[str] = set()
+
+    def persistent_id(self, value: object) -> object:
+        if type(value) is str:  # Equal strings are one object in some processes, and two in others.
+            return bytearray(value, "utf-8", "surrogatepass")
+        if type(value) is set or type(value) is frozenset:
+            return sorted(value, key=repr)
+        if any(value is generator for generator in _GLOBAL_GENERATORS):
+            return 0  # devsim seeds these.
+        return None
+
+    def reducer_override(self, value: Any) -> Any:
+        parts = None if value is list else self._parts(value)
+        return NotImplemented if parts is None else (list, (), None, iter(parts))
+
+    def _parts(self, value: Any) -> list[Any] | None:
+        if isinstance(value, CodeType):
+            return [getattr(value, f"co_{name}") for name in _CODE.split()]
+        if isinstance(value, FunctionType):
+            return self._of_function(value)
+        if isinstance(value, type):
+            return self._of_class(value)
+        if isinstance(value, ModuleType):
+            self._reaches(value.__name__)
+            return [value.__name__]
+        if isinstance(value, cached_property):
+            return [value.func]
+        if callable(value) and "__wrapped__" in getattr(value, "__dict__", ()):
+            return [type(value), value.__wrapped__]  # A cache, or a compiled function.
+        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+            flat = value.detach().cpu().to_dense().contiguous().flatten().view(torch.uint8)
+            return [str(value.dtype), tuple(value.shape), value.requires_grad, flat.numpy()]
+        return None
+
+    def _reaches(self, module: object) -> bool:
+        """Note a module, and return whether it is the user's."""
+        name = str(module)
+        if is_users := name in self.modules or sources.is_users(name):
+            self.modules.add(name)
+        else:
+            self.packages.add(name.partition(".")[0])
+        return is_users
+
+    def _of_class(self, kind: type) -> list[Any]:
+        # A decorator keeps the user's function in a class that it makes within devsim.
+        is_made = issubclass(kind, Component) and kind.__module__ == "devsim.core.plugins"
+        if not (self._reaches(kind.__module__) or is_made):
+            return [kind.__module__, kind.__qualname__]
+        members = [
+            (name, member)
+            for name, member in sorted(vars(kind).items())
+            if isinstance(member, FunctionType)
+            or name == "__private_attributes__"
+            or not name.startswith(("__", "_abc_"))
+        ]
+        return [kind.__name__, kind.__bases__, members]
+
+    def _of_function(self, function: FunctionType) -> list[Any]:
+        inside = []
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # The cell is empty.
+                inside.append(cell.cell_contents)
+        if not self._reaches(module := function.__globals__.get("__name__", "__main__")):
+            # A library's decorator holds the user's function in its closure.
+            return [module, function.__qualname__, inside]
+        codes = list(_nested(function.__code__))
+        names = sorted({name for code in codes for name in code.co_names})
+        used = [
+            (name, function.__globals__[name]) for name in names if name in function.__globals__
+        ]
+        used += [pair for code in codes for pair in self._imported(code, function.__globals__)]
+        used += self._attributes([*inside, *(value for _, value in used)], names, set())
+        defaults = [function.__defaults__, function.__kwdefaults__, vars(function)]
+        return [function.__code__, inside, defaults, used]
+
+    def _imported(self, code: CodeType, scope: dict[str, Any]) -> Iterator[tuple[str, object]]:
+        """Yield the modules of the user's that a function would import when it is called."""
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                with suppress(ImportError):  # The function may expect that.
+                    name = resolve_name("." * level.argval + step.argval, scope.get("__package__"))
+                    if self._reaches(name):
+                        yield name, __import__(name, fromlist=names.argval or ())
+
+    def _attributes(
+        self, values: list[Any], names: list[str], seen: set[str]
+    ) -> Iterator[tuple[str, object]]:
+        """Yield what the user's modules among `values` hold under any of `names`."""
+        for module in (value for value in values if isinstance(value, ModuleType)):
+            if module.__name__ not in seen and self._reaches(module.__name__):
+                seen.add(module.__name__)
+                held = {name: vars(module)[name] for name in names if name in vars(module)}
+                yield from held.items()
+                yield from self._attributes(list(held.values()), names, seen)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)

@@ -1,0 +1,30 @@
+"""Seeding the global generators that users' code may draw from."""
+
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+_LOCK = threading.RLock()
+_NUMPY = np.random.mtrand._rand
+
+
+@contextmanager
+def seeded_without_torch(key: int) -> Iterator[None]:
+    """Run with Python's and NumPy's generators set to `key`, a thread at a time; restore them."""
+    with _LOCK:
+        python, numpy = random.getstate(), _NUMPY.get_state(legacy=False)
+        random.seed(key)
+        _NUMPY.seed(divmod(key, 2**32))
+        try:
+            yield
+        finally:
+            random.setstate(python)
+            _NUMPY.set_state(numpy)
+
+
+def next_draws() -> tuple[float, float]:
+    """Draw from both, which shows whether something else has since they were seeded."""
+    return random.random(), _NUMPY.random()
