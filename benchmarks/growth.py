@@ -33,7 +33,7 @@ def simulate(keys):
 
 
 def row(devices, hours, folder):
-    keys = scenario_of({"hours": hours}, folder)
+    keys = scenario_of({}, folder) | {"duration": f"{hours}h"}
     graph = {"kind": "random_regular", "nodes": devices, "degree": 10}
     timing = {"kind": "poisson", "mean_interval": "150min"}
     keys["contacts"] = {"kind": "synthetic", "graph": graph, "timing": timing}

@@ -45,12 +45,16 @@ def scenario_of(job, folder):
     trace = {"kind": "trace", "path": str(data / "sociopatterns/highschool_2012.csv.gz")}
     accuracy = {"every": job.get("every", 0) * HOUR, "test_samples": 1000}
     return {
-        "duration": job["hours"] * HOUR if "hours" in job else None,
+        # As the scenario's `duration`, the hours would also leave out the absent devices.
+        "interventions": [{"at": 0, "set": {"duration": f"{job['hours']}h"}}]
+        if "hours" in job
+        else [],
         "replicates": job.get("replicates", 1),
         "contacts": trace | ({"end": job["window"]} if "window" in job else {"core": True}),
         "learning": {
             "dataset": {"kind": "mnist", "root": str(folder)},
             "partition": {"kind": "dirichlet", "alpha": 0.5},
+            "init": "independent",
             **{key: job.get(key, default) for key, default in MLP.items()},
             "clock": {"mean_interval": 1800 if job.get("trains", True) else 10**9},
         },
@@ -62,6 +66,7 @@ def scenario_of(job, folder):
 
 def describe(keys, simulation):
     """Return the job, and its contacts, data and split, as the plain loop takes them."""
+    simulation.run(simulation.now)  # At time 0 this applies the intervention that sets its end.
     task, block = simulation.devices[0].fleet.bank.task, simulation.network.contacts
     probes = simulation.settings.probes.values()
     job = {

@@ -10,7 +10,7 @@ from devsim.results.folder import Folder
 
 
 def many_devices(folder):
-    keys = scenario_of({"hours": 4}, folder)
+    keys = scenario_of({}, folder) | {"duration": "4h"}
     graph = {"kind": "random_regular", "nodes": 1000, "degree": 10}
     timing = {"kind": "poisson", "mean_interval": "150min"}
     keys["contacts"] = {"kind": "synthetic", "graph": graph, "timing": timing}

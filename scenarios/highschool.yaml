@@ -15,7 +15,7 @@ learning:
   clock: {kind: poisson, mean_interval: 30min}
 
 probes:
-  accuracy: {every: 4h, test_samples: 1000}
+  accuracy: {test_samples: 1000}
   ipr: {every: 1h}
   variance: {every: 2h}
 

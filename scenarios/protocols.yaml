@@ -10,17 +10,16 @@ learning:
   dataset: {kind: mnist}
   partition: {kind: dirichlet, alpha: 0.1}
   model: {kind: mlp, hidden: [100]}
-  init: shared
   optimizer: {kind: sgd, lr: 0.05}
   clock: {kind: poisson, mean_interval: 30min}
 
 probes:
-  accuracy: {every: 4h, test_samples: 1000}
+  accuracy: {test_samples: 1000}
 
 compare:
   protocol:
     average: average
-    DecDiff: decdiff
+    DecDiff (Eq. 9): decdiff
     age-weighted: age_weighted
     push-sum: push_sum
     partitioned: {kind: partitioned, parts: 4}

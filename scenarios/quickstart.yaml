@@ -18,7 +18,7 @@ learning:
   clock: {kind: poisson, mean_interval: 10min}
 
 probes:
-  accuracy: {every: 2h}
+  accuracy: {}
   ipr: {every: 1h}
   variance: {every: 1h}
 

@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 
 import networkx as nx
 import numpy as np
+import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
@@ -62,9 +63,10 @@ class Plain:
             return self.learning.model.build(self.task.data.shape, self.task.classes).to(self.dtype)
 
         init = self.learning.init
-        module = construct(0 if init.kind == "shared" else index)
+        kind = "shared" if self.scenario.protocol.kind in ("fedavg", "central") else init.kind
+        module = construct(0 if kind == "shared" else index)
         for layer in module.modules():
-            if init.kind == "gain" and isinstance(layer, torch.nn.Linear | torch.nn.Conv2d):
+            if kind == "gain" and isinstance(layer, torch.nn.Linear | torch.nn.Conv2d):
                 layer.weight.data *= init.gain or math.sqrt(self.network.size)
         size = len(self.task.holdings.of(index))
         return PlainDevice(index, module, self.learning.optimizer, size)
@@ -103,8 +105,18 @@ class Plain:
                 key = subkey(self.streams.key("churn"), device.index)
                 self.at(0, CHURN, self.begin_spell, device, key, int(uniform(key, 0) < offline))
         if scenario.protocol.kind == "fedavg":
+            self.at(0, CONTACT, self.first_model)
             for time in range(0, self.network.end + 1, scenario.protocol.every)[1:]:
                 self.at(time, ROUND, plain_protocols.server_round, self)
+
+    def first_model(self):
+        for device in self.devices:
+            device.has_merged = device.online
+
+    def merged(self, device):
+        device.has_merged = True
+        if self.learning.optimizer.reset_on_merge:
+            device.reset_optimizer()
 
     def next_tick(self, device, after, tick):
         (wait,) = self.learning.clock.waits(self.streams.key("clock", device.index), tick, 1)
@@ -130,7 +142,8 @@ class Plain:
         steps, waiting = self.learning.clock.steps, self.scenario.policy.train_after_merge
         if device.exchange or not device.online or not self.can_pay(device, steps=steps):
             return
-        if waiting and not device.has_merged:
+        never_merges = self.scenario.protocol.kind in ("isolated", "central")
+        if waiting and not device.has_merged and not never_merges:
             return
         device.has_merged = False
         device.spent += steps * self.scenario.energy.per_step if self.scenario.energy else 0
@@ -142,7 +155,8 @@ class Plain:
                 self.step(self.devices[0], own, self.task.sampler._replace(holdings=pooled))
             else:
                 self.step(device, number, self.task.sampler)
-            plain_protocols.after_step(self, device)
+            device.age += 1
+        plain_protocols.after_tick(self, device)
 
     def tensors(self, samples):
         inputs = torch.tensor(samples.raw * samples.scale + samples.shift, dtype=self.dtype)
@@ -232,9 +246,7 @@ class Plain:
         self.counts["exchanges_finished"] += 1
         self.last_merge[one, other] = self.now
         for device in (one, other):
-            device.has_merged = True
-            if self.learning.optimizer.reset_on_merge:
-                device.reset_optimizer()
+            self.merged(device)
         if self.scenario.protocol.kind == "group":
             self.instant[self.now].append((one, other))
             self.at(self.now, GROUP, self.average_groups)
@@ -262,5 +274,28 @@ def assert_agree(simulation, plain, tolerance=1e-9):
         got = device.model.state_dict()
         for name, tensor in expected.module.state_dict().items():
             np.testing.assert_allclose(got[name], tensor, tolerance, tolerance, err_msg=name)
-    for metric in set(simulation.results.metrics.metric) & {*plain.counts, "train_steps"}:
-        assert last(simulation, metric) == plain.counts[metric], metric
+    expected = expected_counts(plain)
+    recorded = simulation.results.metrics.groupby("metric")["value"].last()
+    probed = ("accuracy", "loss", "variance", "ipr", "influence", "residual")
+    counts = {name: count for name, count in recorded.items() if not name.startswith(probed)}
+    assert counts == pytest.approx(expected, rel=1e-12)
+
+
+def expected_counts(plain):
+    """Return every running count that the manual says a scenario records, and no other."""
+    scenario, names = plain.scenario, ["contacts", "train_steps", "bytes"]
+    links, policy = scenario.links, scenario.policy
+    limits = [links.bandwidth, links.latency, links.loss, policy.cooldown, policy.train_after_merge]
+    if any([*limits, scenario.churn, scenario.energy]):
+        names += [
+            "contacts_refused",
+            *(f"exchanges_{k}" for k in ("started", "finished", "failed")),
+        ]
+    counts = {name: plain.counts[name] for name in names}
+    if scenario.learning.accept:
+        counts["accepted_steps"] = plain.counts["accepted_steps"]
+    if scenario.energy:
+        counts["energy"] = sum(device.spent for device in plain.devices)
+    if scenario.churn:
+        counts["devices_online"] = sum(device.online for device in plain.devices)
+    return counts

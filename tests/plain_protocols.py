@@ -143,8 +143,7 @@ def cached(plain, protocol, one, other, a, b):
     return a, b
 
 
-def after_step(plain, device):
-    device.age += 1
+def after_tick(plain, device):
     if device.cache:
         oldest = plain.now - plain.scenario.protocol.max_age
         fresh = {k: model for k, (stamp, model) in device.cache.items() if stamp >= oldest}
@@ -159,6 +158,8 @@ def server_round(plain):
         for device in online:
             device.load(mean)
             plain.counts["bytes"] += exchange_bytes(plain.scenario.protocol, device)
+    for device in online:
+        plain.merged(device)
 
 
 def clipped(plain, protocol, one, other, a, b):

@@ -90,6 +90,7 @@ def small(changes=None):
             "dataset": {"kind": "specks"},
             "partition": {"kind": "dirichlet", "alpha": 0.3},
             "model": {"kind": "mlp", "hidden": [9]},
+            "init": "independent",
             "batch_size": 8,
             "clock": {"kind": "poisson", "mean_interval": 1},
             "dtype": "float64",

@@ -33,6 +33,7 @@ def mixing(
     jobs: Jobs = None,
 ) -> None:
     """Say how slowly a trace mixes, and whether its structure or its timing is to blame."""
+    from devsim.contacts.participants import noting_components
     from devsim.study import mixing_report
     from devsim.study.machine import cores
     from devsim.study.mixing import Question, compare_with_null_models
@@ -41,7 +42,8 @@ def mixing(
     if keep_all and source.core:
         raise InputError("--core and --keep-all contradict each other. Leave one out.")
     source = source.model_copy(update={"core": not keep_all})
-    trace, question = source.read(), Question(replicates, seed, threshold)
+    trace = noting_components(source.read(), "Leave out --keep-all to study the core.")
+    question = Question(replicates, seed, threshold)
     for note in trace.notes:
         logging.getLogger(__name__).info(note)
     question.check(trace)

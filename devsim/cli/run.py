@@ -106,6 +106,8 @@ def _show(summary: "Summary", folder: Path) -> None:
     elif len((final := summary.final).rows) == 1:
         print(f"\n{final.title}")
         console.print_table(["", ""], list(zip(final.header, final.rows[0], strict=True))[1:])
+    for note in summary.notes:
+        print(f"\nNote: {note}")
     print(f"\nReport: {folder / 'report.html'}")
 
 

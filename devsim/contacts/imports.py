@@ -82,7 +82,10 @@ def _from_disk_or_file(options: Recording, keys: str, files: list[Path]) -> Impo
 def _version() -> list[str]:
     """Return the checksums of the code that reads, so that no import outlives a change to it."""
     here = Path(__file__).parent
-    shared = [here / f"{name}.py" for name in ("imports", "statistics", "trace")]
+    shared = [
+        here / f"{name}.py"
+        for name in ("imports", "participants", "sampling", "statistics", "trace")
+    ]
     return [checksum(file) for file in shared + sorted(here.glob("readers/*.py"))]
 
 

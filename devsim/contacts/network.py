@@ -95,7 +95,7 @@ class Network(ABC):
     """What is known of the devices, such as their school class: one value a device for each."""
 
     resolution: int | None = None
-    """The step of the recording clock, if there was one."""
+    """The period at which contacts were sampled, if it is known: how long each is taken to last."""
 
     notes: Sequence[str] = ()
     """Sentences for the user on what was inferred, dropped or found."""
@@ -152,3 +152,7 @@ class Source(Component, ABC):
     @abstractmethod
     def build(self, streams: Streams, duration: int | None) -> Network:
         """Return one replicate's network. Its `end` is `duration` if that is given."""
+
+    def build_changed(self, streams: Streams, first: int | None, duration: int | None) -> Network:
+        """Return the network of a run that began with the duration `first`: the same devices."""
+        return self.build(streams, duration)

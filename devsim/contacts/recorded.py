@@ -1,13 +1,17 @@
 """Contacts that are given rather than drawn by devsim: `kind: trace`, and users' own functions."""
 
 from abc import abstractmethod
+from collections.abc import Set
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from devsim.contacts.altered import shuffled_after
 from devsim.contacts.imports import imported
-from devsim.contacts.network import Source
+from devsim.contacts.network import Block, Source
+from devsim.contacts.participants import noting_components, participants
 from devsim.contacts.readers.options import Recording
 from devsim.contacts.shuffles import Shuffle, shuffled
 from devsim.contacts.trace import Trace
@@ -17,49 +21,77 @@ from devsim.core.streams import Streams
 from devsim.core.time import readable
 
 
-class Recorded(Source, Recording):
+class Replayed(Source):
+    """A source that has a whole trace, of which a run replays a window."""
+
+    shuffle: Shuffle = ()
+
+    def build(self, streams: Streams, duration: int | None) -> Trace:
+        return self.build_changed(streams, duration, duration)
+
+    def build_changed(self, streams: Streams, first: int | None, duration: int | None) -> Trace:
+        """The duration that a run begins with is a window, as `end` is. It decides the devices."""
+        whole, window = self._window(streams, first)
+        trace = shuffled(window, self.shuffle, streams).with_ties(streams)
+        end = whole.end if duration is None else int(duration)
+        if (until := min(end, whole.end)) > trace.end:
+            later = whole.among(np.isin(whole.ids, trace.ids)).ending_at(until)
+            later = shuffled_after(later, trace.end, self.shuffle, streams)
+            if contacts := later.contacts.split(trace.end)[1]:
+                trace = replace(trace, contacts=Block.join([trace.contacts, contacts]))
+        if end > whole.end:
+            trace = trace.noting(f"The trace ends at {readable(whole.end)}, before the run does.")
+        remedy = "That is after `shuffle`." if self.shuffle else "`core` keeps the largest."
+        return noting_components(trace.ending_at(end), remedy)
+
+    @abstractmethod
+    def _window(self, streams: Streams, duration: int | None) -> tuple[Trace, Trace]:
+        """Return all the contacts, and those of the devices that take part up to `duration`."""
+
+
+def _cut(whole: Trace, duration: int | None, core: bool, name: str) -> Trace:
+    end = whole.end if duration is None else min(int(duration), whole.end)
+    return participants(whole.ending_at(end), core, name)
+
+
+class Recorded(Replayed, Recording):
     """Contacts from a table of contacts or intervals, from positions, or from a Wi-Fi log."""
 
     kind: str = "trace"
 
-    shuffle: Shuffle = ()
+    @classmethod
+    def not_inherited(cls, given: Set[str], is_same_kind: bool) -> Set[str]:
+        """Of the keys that describe a recording, only `core` applies to another."""
+        is_another = bool(given & {"path", "name", "data"})
+        return Recording.model_fields.keys() - {"core"} if is_another else set()
 
     def read(self) -> Trace:
         """Return the trace as it was recorded, before any null model."""
         return imported(self).trace
 
-    def build(self, streams: Streams, duration: int | None) -> Trace:
-        return _replay(self.read(), self.shuffle, streams, duration)
+    def _window(self, streams: Streams, duration: int | None) -> tuple[Trace, Trace]:
+        if duration is None:
+            return self.read(), self.read()
+        whole = imported(self.model_copy(update={"core": False})).trace
+        return whole, _cut(whole, duration, self.core, self.file().name)
 
 
-class TableSource(Source):
+class TableSource(Replayed):
     """Contacts that a function returns as a table, anew for each replicate."""
-
-    shuffle: Shuffle = ()
 
     @abstractmethod
     def table(self, random: np.random.Generator) -> Any:
         """Return a DataFrame, a dict of columns or arrays `(t, i, j)`, with t in seconds."""
 
-    def build(self, streams: Streams, duration: int | None) -> Trace:
+    def _window(self, streams: Streams, duration: int | None) -> tuple[Trace, Trace]:
         from devsim.contacts.readers.frames import as_parquet
         from devsim.contacts.readers.importing import read
 
         with seeded_without_torch(streams.key("contacts")):
             data = as_parquet(self.table(streams.generator("contacts")))
-        trace = read(Recording.model_construct(path=Path(self.kind)), data).trace
-        return _replay(trace, self.shuffle, streams, duration)
+        whole = read(Recording.model_construct(path=Path(self.kind)), data).trace
+        return whole, _cut(whole, duration, False, f"'{self.kind}'")
 
 
 contact_source = registrar(TableSource, "table")
 """Make a kind of `contacts` of a function that takes a NumPy generator and returns a table."""
-
-
-def _replay(trace: Trace, shuffle: Shuffle, streams: Streams, duration: int | None) -> Trace:
-    """Shuffle the whole window before cutting it, so that a longer run has the same prefix."""
-    trace = shuffled(trace, shuffle, streams).with_ties(streams)
-    if duration is None:
-        return trace
-    if duration > trace.end:
-        trace = trace.noting(f"The trace ends at {readable(trace.end)}, before the run does.")
-    return trace.ending_at(int(duration))

@@ -22,6 +22,11 @@ def core_devices(trace: Trace) -> Array:
     return kept
 
 
+def component_sizes(trace: Trace) -> Times:
+    sizes = np.bincount(_components(trace.size, trace.contacts.first, trace.contacts.second))
+    return sizes[sizes > 0]
+
+
 @kernel
 def _components(size: int, first: Indices, second: Indices) -> Times:
     """Return the lowest device of each device's component. Union-find needs no sparse matrix."""
@@ -54,7 +59,7 @@ def burstiness(gaps: Array) -> float | None:
 def summary(trace: Trace) -> dict[str, Any]:
     """Return what `devsim trace info` prints. Times are in seconds."""
     degree = trace.degrees()
-    sizes = np.bincount(_components(trace.size, trace.contacts.first, trace.contacts.second))
+    sizes = component_sizes(trace)
     return {
         "nodes": trace.size,
         "links": int(degree.sum()) // 2,
@@ -69,7 +74,7 @@ def summary(trace: Trace) -> dict[str, Any]:
             "max": int(degree.max()),
             "sd": float(degree.std()),
         },
-        "components": int(np.count_nonzero(sizes)),
+        "components": len(sizes),
         "largest_component": int(sizes.max()),
         "attributes": {name: len(set(of) - {""}) for name, of in trace.attributes.items()},
     }

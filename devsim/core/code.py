@@ -17,6 +17,8 @@ class Code(BaseModel):
 
     parts: dict[str, str] = {}
     """A digest or a version of devsim, of each library, and of each kind of the user's."""
+    outputs: dict[str, str] = {}
+    """A digest of the samples, initial weights and contacts that the user's kinds return."""
     sources: dict[str, str] | None = None
     """A digest of each loaded module of the user's, or None if the run uses no kind of theirs."""
 
@@ -36,13 +38,19 @@ class Code(BaseModel):
         """Name what differs between this record and the code that would run now."""
         if not self.parts:
             return ["devsim"]
-        parts = [p for p in self.parts | now.parts if self.parts.get(p) != now.parts.get(p)]
+        old, new = self.parts | self.outputs, now.parts | now.outputs
+        parts = [name for name in old | new if old.get(name) != new.get(name)]
         # A module that can no longer be found is one that the run does not need.
         return parts + [
             f"the module {name.removeprefix(sources.PLUGIN_PREFIX)}"
             for name, was in (self.sources or {}).items()
             if ((now.sources or {}).get(name) or sources.importable(name)) not in (was, "")
         ]
+
+    def built_in_changes(self) -> list[str]:
+        """The same for devsim and its libraries alone."""
+        now = self.built_in(learns="torch" in self.parts).parts
+        return Code(parts=self.parts).changes(Code(parts=self.parts | now))
 
 
 @cache

@@ -1,6 +1,6 @@
 """The classes that scenario files are made of. Validation and the schema derive from them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -125,6 +125,14 @@ class Component(Settings):
             cls.kinds[kind] = cls
             if not cls.is_built_in():
                 sources.loaded()  # Notes the user's files now, before any later edit.
+
+    @classmethod
+    def not_inherited(cls, given: Set[str], is_same_kind: bool) -> Set[str]:
+        """Return the keys that it does not take over from a value that it replaces.
+
+        `given` are the keys that come with it, which may rule others out.
+        """
+        return set()
 
     @classmethod
     def is_built_in(cls) -> bool:

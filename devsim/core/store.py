@@ -17,7 +17,7 @@ from devsim.core.errors import InputError
 from devsim.core.locks import locked
 from devsim.core.places import replacing
 
-FORMAT = 1
+FORMAT = 2
 
 
 def write(path: Path, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
@@ -32,6 +32,7 @@ def write(path: Path, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> 
 
 
 def read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Return the facts, with the file's `format` among them, and the arrays."""
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
@@ -48,7 +49,7 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
         )
     if metadata.get("crc32") != _crc(text, arrays):
         raise InputError(f"{path} is damaged: its checksum does not match. Run it again.")
-    return json.loads(text), arrays
+    return json.loads(text) | {"format": version}, arrays
 
 
 def keep(path: Path, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:

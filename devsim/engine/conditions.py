@@ -3,7 +3,14 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PlainSerializer, PositiveFloat
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PlainSerializer,
+    PositiveFloat,
+)
 
 from devsim.core.errors import InputError
 from devsim.core.settings import Settings
@@ -12,7 +19,13 @@ from devsim.core.time import Duration, Interval
 _RATE = re.compile(r"(\d+\.?\d*(?:[eE][+-]?\d+)?) *([kKmMgG]?)(b|B|(?i:bits?|bytes?))(?i:/s|ps)")
 
 
+class _BitsPerSecond(float):
+    """A bandwidth that has been read, and so needs no unit when a key beside it is changed."""
+
+
 def _bits_per_second(given: Any) -> float:
+    if isinstance(given, _BitsPerSecond):
+        return given
     if not (match := _RATE.fullmatch(str(given).strip())):
         raise InputError(
             f"{given!r} is not a bandwidth. Write it with a unit, such as 250kbit/s or 2MB/s."
@@ -30,6 +43,7 @@ Bandwidth = Annotated[
     float,
     Field(ge=1),
     BeforeValidator(_bits_per_second, json_schema_input_type=str),
+    AfterValidator(_BitsPerSecond),
     PlainSerializer(_as_text),
 ]
 
@@ -42,7 +56,7 @@ class Links(Settings):
     latency: Duration = Duration(0)
     """The time that each exchange takes besides."""
     contact_duration: Duration | None = None
-    """How long an instantaneous contact lasts. By default the resolution of the trace."""
+    """How long an instantaneous contact lasts. By default the trace's sampling period."""
     loss: float = Field(0.0, ge=0, le=1)
     """The chance that an exchange is lost, which leaves both devices as they were."""
 
@@ -77,7 +91,10 @@ class Policy(Settings):
     cooldown: Duration = Duration(0)
     """After a pair has merged, it starts no exchange for this long."""
     train_after_merge: bool = False
-    """Skip a tick unless the device has merged since it last trained."""
+    """Skip a tick unless the device has merged since it last trained.
+
+    A server's round is a merge. This has no effect under `isolated` and `central`, which have none.
+    """
 
 
 class Conditions(Settings):

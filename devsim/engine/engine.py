@@ -8,6 +8,7 @@ import numpy as np
 from simpy import Environment, Event
 
 from devsim.core.arrays import Array
+from devsim.core.errors import InputError
 from devsim.core.time import NEVER
 from devsim.engine.conditions import Conditions
 from devsim.engine.device import Device, set_clocks
@@ -43,7 +44,10 @@ class Engine:
         self.fleet = fleet
         self._log = log
         self._impulse = impulse
-        self._probes = [(probe, probe.times(fleet.network.end)) for probe in probes]
+        self._owners: dict[str, Probe] = {}
+        """The probe that records each metric."""
+        end, rounds = fleet.network.end, fleet.protocol.round_interval
+        self._probes = [(probe, probe.times(end, rounds)) for probe in probes]
         each = fleet.bank.task.settings.clock.steps if fleet.has_models else 1
         gate = (
             Gate(conditions, fleet, each, away) if Gate.is_needed(conditions, fleet, away) else None
@@ -98,7 +102,7 @@ class Engine:
             fleet.now = stop
             if stop > 0:
                 if (interval := fleet.protocol.round_interval) and stop % interval == 0:
-                    fleet.protocol.hold_round(fleet)
+                    self._plan.hold_round()
                 self._observe(stop)
             progress(stop)
 
@@ -129,11 +133,29 @@ class Engine:
         due = [probe for probe, times in self._probes if times[times.searchsorted(time)] == time]
         for probe in due:
             listed = probe.lists_devices(fleet.size)
-            for reading in probe.read(fleet):
+            readings = list(probe.read(fleet))
+            self._refuse_repeated_names(probe, [reading.metric for reading in readings])
+            for reading in readings:
                 self._log.add(time, reading if listed else reading._replace(devices=None))
         if due or time in (0, fleet.network.end):
             for name, count in fleet.tallies().items():
                 self._log.add(time, Reading(name, count))
+
+    def _refuse_repeated_names(self, probe: Probe, metrics: list[str]) -> None:
+        counts = self.fleet.tallies()
+        for metric in metrics:
+            if (owner := self._owners.setdefault(metric, probe)) is not probe:
+                other = f"the probe '{owner.kind}' does too"
+            elif metric in counts:
+                other = "that is one of devsim's running counts"
+            elif metrics.count(metric) > 1:
+                other = "does so twice in one reading"
+            else:
+                continue
+            raise InputError(
+                f"The probe '{probe.kind}' records '{metric}', and {other}. Their readings could "
+                "not be told apart: give one metric another name."
+            )
 
 
 def _replay(env: Environment, fleet: Fleet, plan: Plan) -> Generator[Event]:

@@ -17,7 +17,7 @@ from devsim.core.streams import subkey, uniform
 from devsim.core.time import LONGEST, NEVER, SECOND
 from devsim.engine.conditions import Conditions, Energy
 from devsim.learning.minibatches import Steps
-from devsim.protocols.fleet import Fleet
+from devsim.protocols.fleet import ONLINE, Fleet
 from devsim.protocols.pairs import contact_key
 
 COUNTS = (
@@ -102,7 +102,13 @@ class Gate:
         peer, parting = self._devices.peer, self._devices.parting
         parting[(peer >= 0) & (away | away[peer])] = fleet.now
         state.zeros("gate/cooling", (2, 0))
+        if fleet.now < 0 and fleet.protocol.round_interval:
+            self.note_round()  # Training begins with the server's first model.
+        self._counts_online = bool(conditions.churn or away.any()) or fleet.counts_online
         self._record(np.zeros(len(COUNTS)))
+
+    def note_round(self) -> None:
+        self._devices.has_merged[self._fleet.online] = True
 
     def _spells(self, conditions: Conditions) -> tuple[Times, Times]:
         fleet = self._fleet
@@ -152,20 +158,27 @@ class Gate:
         if self._counts_energy:
             fleet.tally("energy")[0] = self._devices.spent.sum()
         fleet.online[:] = (self._devices.spell % 2 == 0) & ~self._devices.away
+        if self._counts_online:
+            fleet.tally(ONLINE)[0] = np.count_nonzero(fleet.online)
 
 
 def contact_duration(conditions: Conditions, network: Network) -> int:
     """Return how long an instantaneous contact lasts, or refuse if that matters and is unknown."""
     links = conditions.links
     known = network.resolution if links.contact_duration is None else links.contact_duration
-    if known is None and links.takes_time:
-        first_block = next(network.blocks(), None)
-        if first_block and first_block.until is None:
-            raise InputError(
-                "These contacts have no duration, so no exchange could finish. "
-                "Set links.contact_duration."
-            )
+    if known is None and links.takes_time and has_instants(network):
+        raise InputError(
+            "These contacts have no duration, and their times show no period at which they were "
+            "sampled, so whether an exchange finishes cannot be told. Set links.contact_duration "
+            "to how long a contact lasts, such as 20s."
+        )
     return int(known or 0)
+
+
+def has_instants(network: Network) -> bool:
+    """Whether there are contacts, and they have no recorded ends."""
+    first_block = next(network.blocks(), None)
+    return bool(first_block and first_block.until is None)
 
 
 def _rules(conditions: Conditions, fleet: Fleet, steps_per_tick: int) -> _Rules:
@@ -179,7 +192,7 @@ def _rules(conditions: Conditions, fleet: Fleet, steps_per_tick: int) -> _Rules:
         loss=links.loss,
         loss_key=fleet.streams.key("loss"),
         cooldown=int(conditions.policy.cooldown),
-        train_after_merge=conditions.policy.train_after_merge,
+        train_after_merge=conditions.policy.train_after_merge and fleet.protocol.merges,
         per_byte=energy.per_byte,
         per_tick=energy.per_step * steps_per_tick,
         budget=(energy.budget or math.inf) * (1 + 1e-12),  # So that 3 x 0.1 fits in 0.3.

@@ -34,6 +34,7 @@ class Blow(Settings):
         if size:
             change = change * (size / np.linalg.norm(change))
         fleet.bank.weights[device] += fleet.bank.put(change)
+        fleet.protocol.on_impulse(fleet, device)
         return device, change
 
 

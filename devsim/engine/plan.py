@@ -23,6 +23,9 @@ class Plan:
         self._fleet = fleet
         self._gate = gate
         self._steps_per_tick = steps_per_tick
+        self._resets_optimizers = (
+            fleet.has_models and fleet.bank.task.settings.optimizer.reset_on_merge
+        )
         self._count(NO_CONTACTS, NO_CONTACTS, 0)
 
     def run(self, now: int, progress: Callable[[float], None]) -> None:
@@ -77,8 +80,16 @@ class Plan:
         fleet = self._fleet
         if merges:
             fleet.protocol.merge(fleet, merges)
-            if fleet.has_models and fleet.bank.task.settings.optimizer.reset_on_merge:
+            if self._resets_optimizers:
                 fleet.bank.reset_optimizers(np.union1d(merges.first, merges.second))
+
+    def hold_round(self) -> None:
+        fleet = self._fleet
+        fleet.protocol.hold_round(fleet)
+        if self._gate:
+            self._gate.note_round()
+        if self._resets_optimizers:
+            fleet.bank.reset_optimizers(np.flatnonzero(fleet.online))
 
     def _count(self, contacts: Block, merges: Block, steps: int) -> None:
         fleet = self._fleet

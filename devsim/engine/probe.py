@@ -62,7 +62,7 @@ class Probe(Component, ABC):
             raise InputError(f"A probe may read up to {MOST_READINGS:,} times.")
         return self
 
-    def times(self, end: int) -> Times:
+    def times(self, end: int, round_interval: int | None = None) -> Times:
         """Return the times of the readings in a window that ends at `end`."""
         parts = [np.array([0, end, *self.at], np.int64)]
         if self.every:
@@ -76,10 +76,16 @@ class Probe(Component, ABC):
         if self.log_from:
             spaced = np.geomspace(int(self.log_from), max(end, self.log_from), points)
             parts.append(spaced[:-1].round().astype(np.int64))
-        elif self.points or not (self.every or self.at):
-            parts.append(np.array([end * k // points for k in range(points)], np.int64))
+        elif self.points:
+            parts.append(_evenly(end, points))
+        elif not (self.every or self.at):
+            parts.append(self.default_times(end, round_interval))
         times = np.unique(np.concatenate(parts))
         return times[times <= end]
+
+    def default_times(self, end: int, round_interval: int | None) -> Times:
+        """Return when to read if the scenario does not say."""
+        return _evenly(end, self.default_points)
 
     def lists_devices(self, devices: int) -> bool:
         return devices <= MOST_DEVICES_LISTED if self.per_device is None else self.per_device
@@ -101,3 +107,7 @@ class Probe(Component, ABC):
     @abstractmethod
     def read(self, fleet: Fleet) -> Iterable[Reading]:
         """Measure the fleet at `fleet.now` (-1 for the reading at time 0), without changing it."""
+
+
+def _evenly(end: int, points: int) -> Times:
+    return np.array([end * k // points for k in range(points)], np.int64)

@@ -48,7 +48,7 @@ class Samples:
             return source
         if not isinstance(source, tuple):
             pairs = [source[k] for k in range(len(source))]
-            source = [np.asarray(x) for x, _ in pairs], [int(y) for _, y in pairs]
+            source = [np.asarray(x) for x, _ in pairs], [np.asarray(y) for _, y in pairs]
         return cls._checked(*source)
 
     @classmethod
@@ -64,8 +64,14 @@ class Samples:
             )
         if raw.dtype.kind not in "biuf" or not np.isfinite(raw).all():
             raise InputError("Some inputs are not finite numbers. Fill or drop those samples.")
-        if classes.dtype.kind not in "biuf" or not np.isin(classes, np.arange(MOST_CLASSES)).all():
-            raise InputError(f"Labels must be whole numbers from 0 to {MOST_CLASSES - 1:,}.")
+        is_number = classes.dtype.kind in "biuf"
+        if len(
+            odd := classes[~np.isin(classes, np.arange(MOST_CLASSES))] if is_number else classes
+        ):
+            raise InputError(
+                f"Labels must be whole numbers from 0 to {MOST_CLASSES - 1:,}, and one is "
+                f"{odd[:1].tolist()[0]!r}. devsim trains classifiers: number the classes from 0."
+            )
         kept = raw.dtype if raw.dtype in (np.uint8, np.float64) else np.float32
         return cls(np.ascontiguousarray(raw, kept), classes.astype(np.int64))
 

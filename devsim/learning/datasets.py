@@ -4,7 +4,7 @@ import hashlib
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -29,6 +29,11 @@ class Dataset(Component, ABC):
     @abstractmethod
     def load(self) -> tuple[Any, Any] | Data:
         """Return (train, test), each a pair of arrays (inputs, labels) or a torch `Dataset`."""
+
+    @classmethod
+    def not_inherited(cls, given: Set[str], is_same_kind: bool) -> Set[str]:
+        """A path to one data set, and what is said of its contents, do not apply to another."""
+        return {"path", "pixels"} if "path" in given or not is_same_kind else set()
 
     def data(self) -> Data:
         """Return the samples. Runs in one process share them while code and files stay the same."""
@@ -74,7 +79,10 @@ def _read_arrays(path: Path) -> Data:
             f"{path} is not an .npz file with the arrays {', '.join(ARRAY_NAMES)}. "
             "Write it with numpy.savez."
         ) from None
-    return _as_data(arrays)
+    try:
+        return _as_data(arrays)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def cache_file(name: str) -> Path:
@@ -113,15 +121,27 @@ def channels_first(images: Any) -> Array:
 
 
 class Arrays(Dataset):
-    """Your own arrays. Bytes (uint8) are divided by 255; other numbers are used as they are."""
+    """Your own arrays. Pixels stored as bytes are divided by 255, and other numbers are kept."""
 
     kind: Literal["arrays"] = "arrays"
     path: InputPath
     """An .npz file with `x_train`, `y_train`, `x_test` and `y_test`."""
+    pixels: bool | None = Field(None, exclude_if=lambda given: given is None)
+    """Whether bytes (uint8) are pixels, and not ids or counts. Needed unless the values show it."""
 
     def load(self) -> Data:
         data = _read_arrays(self.path)
-        return data.standardised(0, 255) if data.train.raw.dtype == np.uint8 else data
+        if data.train.raw.dtype != np.uint8 or self.pixels is False:
+            return data
+        # Pictures reach into the bright half. A flat row could be tokens, unless it reaches white.
+        largest = int(data.train.raw.max())
+        if self.pixels is None and largest < (128 if len(data.shape) > 1 else 255):
+            raise InputError(
+                f"{self.path} holds bytes of up to {largest}, which could be pixels, or ids or "
+                "counts. Set learning.dataset.pixels to true to divide them by 255, or to false "
+                "to keep them as they are."
+            )
+        return data.standardised(0, 255)
 
 
 class ImageFolder(Dataset):

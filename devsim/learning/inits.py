@@ -29,6 +29,10 @@ class Init(Component, ABC):
     def fill(self, rows: Floats, task: Task) -> None:
         """Write each device's starting weights into its row."""
 
+    def of_one_model(self) -> Init:
+        """Return the init of a protocol whose devices all start from a server's model."""
+        return Shared(seed=self.seed) if self.draws_for_each else self
+
     def check_impulse(self, task: Task) -> None:
         """Raise what `impulse` would, without its work."""
 
@@ -71,7 +75,11 @@ class Shared(Init):
 
 
 class Gain(Independent):
-    """Independent weights, scaled up to undo the shrinking that averaging them causes."""
+    """Independent weights, scaled up to undo the shrinking that averaging them causes.
+
+    It scales PyTorch's default draw. The paper's first author scales one that is sqrt(6) times as
+    large.
+    """
 
     kind: Literal["gain"] = "gain"  # type: ignore[assignment]
     gain: PositiveFloat | None = None

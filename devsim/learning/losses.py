@@ -29,8 +29,8 @@ class VirtualTeacher(Loss):
     """The soft targets that go with DecDiff (Valerio et al., arXiv 2312.04504)."""
 
     kind: Literal["virtual_teacher"] = "virtual_teacher"
-    beta: float = Field(0.9, ge=0.5, le=1)
-    """The target on the true class. The other classes share the rest evenly."""
+    beta: float = Field(0.99, ge=0.5, le=1)
+    """The target on the true class. The others share the rest. The default is its authors'."""
 
     def smoothing(self, classes: int) -> float:
         return (1 - self.beta) * classes / max(classes - 1, 1)

@@ -8,7 +8,7 @@ from devsim.core.settings import Seed, Settings
 from devsim.learning import downloads, pretrained  # noqa: F401  Registers their kinds.
 from devsim.learning.clocks import Clock, PoissonClock
 from devsim.learning.datasets import Dataset, Digits
-from devsim.learning.inits import Independent, Init
+from devsim.learning.inits import Init, Shared
 from devsim.learning.losses import CrossEntropy, Loss
 from devsim.learning.models import Mlp, Model
 from devsim.learning.optimizers import Optimizer, Sgd
@@ -36,7 +36,7 @@ class Learning(Settings):
     """Which device holds which."""
     model: Model = Field(default_factory=Mlp)
     """The architecture, the same on every device."""
-    init: Init = Field(default_factory=Independent)
+    init: Init = Field(default_factory=Shared)
     """The starting weights."""
     optimizer: Optimizer = Field(default_factory=Sgd)
     """The update rule."""

@@ -36,6 +36,7 @@ class Task:
         module = self.new_module(0)
         self.layout = Layout(module, settings.dtype)
         if self._shared is not None:
+            self._refuse_scaled_ids(module)
             self._check_own_model(module, self._shared)
         self.is_random = draws_random_numbers(lambda: self._try_out(module))
         """Whether the model draws random numbers as it runs, as dropout does."""
@@ -63,6 +64,16 @@ class Task:
     def _shared_parts(self) -> dict[int, object]:
         with seeded(0):
             return shared_parts(self._built(), self._built())
+
+    def _refuse_scaled_ids(self, module: nn.Module) -> None:
+        takes_ids = any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in module.modules())
+        is_inferred = getattr(self.settings.dataset, "pixels", False) is None
+        if takes_ids and is_inferred and self.data.train.scale != 1:
+            raise InputError(
+                f"The model '{self.settings.model.kind}' has an embedding, but its inputs are "
+                "bytes that look like pixels. Set learning.dataset.pixels to false to keep them "
+                "as ids, or to true to divide them by 255."
+            )
 
     def _check_own_model(self, module: nn.Module, shared: dict[int, object]) -> None:
         if self.content_of(module) != self.content_of(self.new_module(0)):

@@ -6,7 +6,11 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from pydantic import PositiveInt
 
+from devsim.core.arrays import Times
+from devsim.core.errors import DivergedError
+from devsim.core.time import readable
 from devsim.engine.probe import Probe, Reading
+from devsim.engine.readings import default_readings
 from devsim.protocols.fleet import Fleet
 
 if TYPE_CHECKING:
@@ -14,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class Accuracy(Probe):
-    """`accuracy`, from 0 to 1, and `loss`, the mean cross-entropy. Both are means over devices."""
+    """`accuracy`, from 0 to 1, and `loss`, the mean cross-entropy. Both are means over devices.
+
+    Where devices can be offline, `accuracy_online` is the mean over those that are not.
+    """
 
     kind: Literal["accuracy"] = "accuracy"
     test_samples: PositiveInt | None = None
@@ -23,6 +30,9 @@ class Accuracy(Probe):
     default_points = 20
     runs_on_gpu = True
 
+    def default_times(self, end: int, round_interval: int | None) -> Times:
+        return default_readings(end, round_interval)
+
     def samples_scored(self, task: "Task") -> int:
         return len(task.data.test[: self.test_samples])
 
@@ -30,5 +40,13 @@ class Accuracy(Probe):
         bank = fleet.bank
         samples = bank.task.data.test.some(self.test_samples, fleet.streams.generator("test set"))
         scores = bank.scores(samples, np.arange(fleet.size))
+        for device in np.flatnonzero(~np.isfinite(scores[:, 1])).tolist():
+            raise DivergedError(
+                f"The loss of device {fleet.network.ids[device]} stopped being finite at "
+                f"{readable(max(fleet.now, 0))}: its outputs overflow or are NaN. "
+                "Lower learning.optimizer.lr or the initial gain."
+            )
         yield Reading.mean_of("accuracy", scores[:, 0])
         yield Reading.mean_of("loss", scores[:, 1])
+        if fleet.counts_online and fleet.online.any():
+            yield Reading("accuracy_online", float(scores[fleet.online, 0].mean()))

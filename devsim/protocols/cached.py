@@ -29,8 +29,9 @@ class _Caches(NamedTuple):
 class Cached(Protocol):
     """Devices carry the freshest models of others, first- or second-hand, and pass them on.
 
-    A contact only updates the caches. After each training step a device takes the mean of its
-    model and its cache, weighted by numbers of samples. A device with no data never changes.
+    A contact only updates the caches. After the `learning.clock.steps` local steps of a tick, a
+    device takes the mean of its model and its cache, weighted by numbers of samples. A device with
+    no data never changes.
     """
 
     kind: Literal["cached"] = "cached"
@@ -72,20 +73,28 @@ class Cached(Protocol):
         else:
             _copy(copies, caches.latest, bank.weights, devices)
 
-    def train(self, fleet: Fleet, steps: Steps) -> Array:
-        (caches, _), bank = self._caches(fleet), fleet.bank
-        devices = np.unique(steps.device)
+    def on_impulse(self, fleet: Fleet, device: int) -> None:
+        self._outdate_copies(fleet, np.array([device]))
+
+    def _outdate_copies(self, fleet: Fleet, devices: Array) -> None:
+        """Make devices whose models change send a new copy at their next contact."""
+        caches, _ = self._caches(fleet)
         outdated = caches.latest[devices]
         caches.holders[outdated[outdated >= 0]] -= 1
         caches.latest[devices] = -1
-        oldest, turn = steps.time - int(self.max_age), steps.turns()
+
+    def train(self, fleet: Fleet, steps: Steps) -> Array:
+        (caches, _), bank = self._caches(fleet), fleet.bank
+        self._outdate_copies(fleet, np.unique(steps.device))
+        each = bank.task.settings.clock.steps
+        oldest, tick = steps.time - int(self.max_age), steps.turns() // each
         # Once a device's whole cache is too old, the rest of its steps can go in one batch.
         absorbs = caches.entries[steps.device, 0, STAMP] >= np.maximum(oldest, 0)
         finite = np.empty(len(steps), np.bool_)
-        for step in range(turn[absorbs].max(initial=-1) + 1):
-            due = np.flatnonzero(absorbs & (turn == step))
+        for turn in range(tick[absorbs].max(initial=-1) + 1):
+            due = np.flatnonzero(absorbs & (tick == turn))
             finite[due] = bank.train(steps[due])
-            self._absorb(fleet, steps.device[due], oldest[due])
+            self._absorb(fleet, steps.device[due[::each]], oldest[due[::each]])
         finite[~absorbs] = bank.train(steps[~absorbs])
         return finite
 

@@ -16,6 +16,7 @@ class Central(Contactless):
 
     kind: Literal["central"] = "central"
     needs_models = True
+    starts_from_one_model = True
 
     @property
     def has_coefficients(self) -> bool:

@@ -12,12 +12,15 @@ from devsim.protocols.isolated import Contactless
 class FedAvg(Contactless):
     """A server gives all online devices their mean model, weighted by numbers of samples.
 
-    Its link is ideal: the bytes are counted, but take no time or energy and are never lost.
+    All start from the server's model, whatever the init. Its link is ideal: the bytes are counted,
+    but take no time or energy and are never lost.
     """
 
     kind: Literal["fedavg"] = "fedavg"
     every: Interval = Duration(HOUR)
     """The time between rounds."""
+
+    starts_from_one_model = True
 
     @property
     def round_interval(self) -> int:

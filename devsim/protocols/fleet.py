@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from devsim.learning.bank import Bank
     from devsim.protocols.protocol import Protocol
 
+ONLINE = "devices_online"
+
 
 class Fleet:
     """The devices' models, and whatever else is kept for each device."""
@@ -69,6 +71,11 @@ class Fleet:
     def tally(self, name: str) -> Array:
         """Return a running count, as an array of one number. It is recorded with every reading."""
         return self.state.zeros(f"count/{name}", 1, np.float64)
+
+    @property
+    def counts_online(self) -> bool:
+        """Whether devices can be offline, or could at some earlier time."""
+        return f"count/{ONLINE}" in self.state
 
     def tallies(self) -> dict[str, float]:
         return {

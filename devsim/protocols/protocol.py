@@ -33,6 +33,8 @@ class Protocol(Component, ABC):
     uses_contacts: ClassVar[bool] = True
     takes_whole_instants: ClassVar[bool] = False
     """Whether all the contacts of an instant must come in one call to `merge`."""
+    starts_from_one_model: ClassVar[bool] = False
+    """Whether all devices start equal, whatever the init."""
     runs_on_gpu: ClassVar[bool] = False
     """Whether it works when the bank's rows are tensors, as they are if `fleet.bank.gpu` is set."""
 
@@ -50,6 +52,11 @@ class Protocol(Component, ABC):
     def round_interval(self) -> int | None:
         """The time between calls to `hold_round`, for a protocol that has rounds."""
         return None
+
+    @property
+    def merges(self) -> bool:
+        """Whether a device ever takes in other models, at contacts or in rounds."""
+        return self.uses_contacts or bool(self.round_interval)
 
     @property
     def extra_rows(self) -> int:
@@ -72,7 +79,10 @@ class Protocol(Component, ABC):
         """Apply contacts in order. Both ends use what they held before the contact."""
 
     def hold_round(self, fleet: Fleet) -> None:
-        """Act on all devices at once."""
+        """Act on all online devices at once. For them it counts as a merge."""
+
+    def on_impulse(self, fleet: Fleet, device: int) -> None:
+        """Take note that an impulse has just changed a device's model."""
 
 
 class LinearProtocol(Protocol):

@@ -1,4 +1,4 @@
-"""Top-k sparsification with memory (Stich, Cordonnier and Jaggi, arXiv 1809.07599), for gossip."""
+"""Top-k gossip: a heuristic of devsim's own. It is neither CHOCO nor Stich et al.'s method."""
 
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,7 +18,8 @@ INDEX_BYTES = 4
 class TopK(PairProtocol):
     """Each device sends the weights that have changed most since it last sent them.
 
-    The peer averages those with its own. Weights tied at the cut are held back.
+    The peer averages those with its own, which does not conserve the mean model. Weights tied at
+    the cut are held back. This is a heuristic of devsim's own, and no published method.
     """
 
     kind: Literal["top_k"] = "top_k"

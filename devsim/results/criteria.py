@@ -1,22 +1,30 @@
 """What variants are judged by: one score for each run."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from devsim.core.arrays import Floats
+from devsim.core.time import SECOND, readable
+from devsim.engine.readings import closing_window
 from devsim.results import style
 from devsim.results.curves import floor
+from devsim.results.scores import (
+    RUN,
+    Crossing,
+    closing_mean,
+    crossing,
+    each_run,
+    per_success,
+    worst_tenth,
+)
 
 if TYPE_CHECKING:
     from devsim.results.results import Results
-
-RUN = ["variant", "replicate"]
-NEVER = math.inf
-"""The score of a run that does not reach the target."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,8 @@ class Criterion:
     """By variant and replicate, in `unit`, for the runs that finished."""
     higher_is_better: bool = False
     unit_of_differences: str = ""
+    crossings: pd.DataFrame | None = None
+    """For a race to a target: whether each run `reached` it; its `earliest` and `latest` score."""
 
 
 def finished(results: "Results", table: pd.DataFrame) -> pd.DataFrame:
@@ -42,19 +52,43 @@ def last_readings(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["time"] == table.groupby([*RUN, "metric"])["time"].transform("max")]
 
 
+def window_of(results: "Results") -> int:
+    """Return the length of the closing window, which no finished run is shorter than."""
+    shortest = round(_shortest(finished(results, results.metrics)) * SECOND)
+    return min(results.report.window or closing_window(shortest), shortest)
+
+
+def _shortest(rows: pd.DataFrame) -> float:
+    return float(rows.groupby(RUN)["time"].max().min())
+
+
 def criteria(results: "Results") -> Iterator[Criterion]:
+    """Yield the criteria that the readings allow, the one to lead with first."""
     metrics = finished(results, results.metrics)
     last = last_readings(metrics)
 
     def final(metric: str) -> pd.Series:
         return last[last["metric"] == metric].set_index(RUN)["value"]
 
-    if len(accuracy := final("accuracy")):
-        yield Criterion("final_accuracy", "Final accuracy", "%", 100 * accuracy, True, "points")
-        if len(worst := 100 * _worst_tenth(results)):
-            title = "Final accuracy of the worst tenth of devices"
-            yield Criterion("worst_tenth", title, "%", worst, True, "points")
-        yield from _races(metrics, results.report.target_accuracy or _usual_target(accuracy))
+    if len(accuracy := metrics[metrics["metric"] == "accuracy"]):
+        window = window_of(results)
+
+        def in_percent(name: str, title: str, scores: pd.Series) -> Criterion:
+            return Criterion(name, title, "%", 100 * scores, True, "points")
+
+        def closing(rows: pd.DataFrame) -> pd.Series:
+            return each_run(
+                rows, lambda _, time, values: closing_mean(time, values, window / SECOND)
+            )
+
+        over, means = f"over the last {readable(window)}", closing(accuracy)
+        yield in_percent("closing_accuracy", f"Accuracy {over}", means)
+        yield in_percent("final_accuracy", "Final accuracy", final("accuracy"))
+        if len(devices := finished(results, results.devices.query("metric == 'accuracy'"))):
+            title = f"Accuracy of the worst tenth of devices {over}"
+            yield in_percent("worst_tenth", title, closing(worst_tenth(devices)))
+        target = results.report.target_accuracy or _usual_target(means, results.runs)
+        yield from _races(accuracy, metrics[metrics["metric"] == "bytes"], target)
     elif len(excess := final("ipr_excess")):
         # Replicates differ by factors, so the logarithm is what is near to normal.
         lowest = floor(results, "ipr_excess")
@@ -64,51 +98,40 @@ def criteria(results: "Results") -> Iterator[Criterion]:
         yield Criterion("final_ipr_excess", title, "log10", np.log10(excess.clip(lower=lowest)))
 
 
-def _usual_target(accuracy: pd.Series) -> float:
-    return max(math.floor(90 * accuracy.groupby("variant").mean().max()), 1) / 100
+def _usual_target(accuracy: pd.Series, runs: pd.DataFrame) -> float:
+    """The lucky survivors of a variant that diverged or failed do not set the target."""
+    means = accuracy.groupby("variant").mean()
+    troubled = runs.loc[runs["status"].isin(["diverged", "failed"]), "variant"]
+    sound = means[~means.index.isin(troubled)]
+    return max(math.floor(90 * (sound if len(sound) else means).max()), 1) / 100
 
 
-def _worst_tenth(results: "Results") -> pd.Series:
-    rows = results.devices[results.devices["metric"] == "accuracy"]
-    by_run = last_readings(finished(results, rows)).groupby(RUN)["value"]
-    return by_run.agg(lambda values: values.nsmallest(math.ceil(len(values) / 10)).mean())
+def _races(accuracy: pd.DataFrame, traffic: pd.DataFrame, target: float) -> Iterator[Criterion]:
+    goal, horizon = f"{100 * target:g}% accuracy", _shortest(accuracy)
+    found = each_run(accuracy, lambda _, time, values: crossing(time, values, target, horizon))
+    times = pd.DataFrame(found.tolist(), found.index)
+    unit, length = style.time_unit(
+        times.loc[times["reached"], "value"].max() if times["reached"].any() else horizon
+    )
+    yield _race("time_to_target", f"Time to {goal}", unit, length, times)
+
+    def sent(run: tuple[str, int], time: Floats, count: Floats) -> Crossing:
+        *moments, reached = found[run]
+        return Crossing._make([*np.interp(moments, time, count), reached])
+
+    # Bytes are counted whenever any probe reads. Other probes' readings must not move the score.
+    if len(traffic := traffic.merge(accuracy[[*RUN, "time"]])):
+        counts = each_run(traffic, sent)
+        spent = pd.DataFrame(counts.tolist(), counts.index)
+        for column in _AMOUNTS:
+            spent[column] = per_success(spent[column], spent["reached"])
+        unit, size = style.byte_unit(spent["value"].where(spent["reached"], 0).max())
+        yield _race("bytes_to_target", f"Bytes sent to reach {goal}", unit, size, spent)
 
 
-def _races(metrics: pd.DataFrame, target: float) -> Iterator[Criterion]:
-    goal = f"{100 * target:g}% accuracy"
-    times = _each_run(metrics, "accuracy", lambda _, t, values: crossing(t, values, target))
-    unit, length = style.time_unit(_largest(times) or metrics["time"].max())
-    yield Criterion("time_to_target", f"Time to {goal}", unit, times / length)
-
-    def sent(run: tuple[str, int], time: np.ndarray, count: np.ndarray) -> float:
-        reached = times.get(run, np.nan)
-        return NEVER if reached == NEVER else float(np.interp(reached, time, count))
-
-    if len(traffic := _each_run(metrics, "bytes", sent).dropna()):
-        unit, size = style.byte_unit(_largest(traffic))
-        yield Criterion("bytes_to_target", f"Bytes sent to reach {goal}", unit, traffic / size)
+_AMOUNTS = ["value", "earliest", "latest"]
 
 
-def crossing(time: np.ndarray, values: np.ndarray, target: float) -> float:
-    """Return when `values` first reach `target`, on a straight line between readings."""
-    above = np.flatnonzero(values >= target)
-    if not len(above):
-        return NEVER
-    around = slice(max(above[0] - 1, 0), above[0] + 1)
-    return float(np.interp(target, values[around], time[around]))
-
-
-def _each_run(
-    metrics: pd.DataFrame,
-    metric: str,
-    score: Callable[[tuple[str, int], np.ndarray, np.ndarray], float],
-) -> pd.Series:
-    rows = metrics[metrics["metric"] == metric].sort_values("time")
-    time, values = rows["time"].to_numpy(), rows["value"].to_numpy()
-    runs = rows.groupby(RUN).indices
-    scores = [score(run, time[which], values[which]) for run, which in runs.items()]
-    return pd.Series(scores, pd.MultiIndex.from_tuples(list(runs), names=RUN), dtype=float)
-
-
-def _largest(scores: pd.Series) -> float:
-    return float(np.max(scores[np.isfinite(scores)].to_numpy(), initial=0.0))
+def _race(name: str, title: str, unit: str, size: float, crossings: pd.DataFrame) -> Criterion:
+    scaled = crossings.assign(**{column: crossings[column] / size for column in _AMOUNTS})
+    return Criterion(name, title, unit, scaled.pop("value"), crossings=scaled)

@@ -28,6 +28,7 @@ class Look(NamedTuple):
 
 LOOKS = {
     "accuracy": Look("Mean accuracy (%)", scale=100),
+    "accuracy_online": Look("Mean accuracy of online devices (%)", scale=100),
     "loss": Look("Mean loss"),
     "ipr_excess": Look("Excess IPR", True),
     "variance": Look("Variance across devices", True),

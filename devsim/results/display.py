@@ -26,4 +26,5 @@ def readings_html(results: "Results") -> str:
     rows = final.rows[:MOST_ROWS] + [["…"]] * (len(final.rows) > MOST_ROWS)
     png = base64.b64encode(picture.getvalue()).decode()
     image = f'<img alt="The main metric against time" src="data:image/png;base64,{png}">'
-    return display.table(rows, final.header) + image
+    remarks = display.table(("note", note) for note in results.notes)
+    return display.table(rows, final.header) + remarks + image

@@ -3,15 +3,16 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from devsim.results import statistics
-from devsim.results.criteria import NEVER, Criterion, criteria
+from devsim.results.criteria import Criterion, criteria
 from devsim.results.statistics import Difference
 
 if TYPE_CHECKING:
@@ -20,8 +21,14 @@ if TYPE_CHECKING:
 MOST_PAIRED = 40
 """Beyond this many labels, each is set against the reference alone."""
 
+WIDEST_RESOLVED = 2.0
+"""If the readings around a crossing are further apart than this factor, they only bound it."""
+
 NOISE, IDENTICAL, UNTESTED = "within noise", "identical", "needs more replicates"
-BETTER, WORSE = "better", "worse"
+BETTER, WORSE, UNRESOLVED = "better", "worse", "needs more readings"
+
+Scores = Mapping[int, float]
+"""By replicate."""
 
 
 class Entrant(NamedTuple):
@@ -29,36 +36,22 @@ class Entrant(NamedTuple):
 
     label: str
     variant: str
-    scores: dict[int, float]
-    """By replicate."""
-    diverged: int
+    scores: Scores
+    diverged: int = 0
+    failed: int = 0
+    reached: int | None = None
+    """In a race: how many of its runs reached the target."""
+    bounds: tuple[Scores, Scores] | None = None
+    """The least and the most that its scores can be, if the readings tell no more than that."""
 
     @property
     def shortfall(self) -> str:
         """Why it has no mean, if it has none. A mean of its lucky runs would flatter it."""
-        count, reached = len(self.scores), len(self._reached)
-        if self.diverged:
-            return f"diverged in {self.diverged} of {count + self.diverged}"
-        if not count:
-            return "no result"
-        if reached < count:
-            return f"reached in {reached} of {count}" if reached else "never reached"
-        return ""
-
-    @property
-    def has_a_place(self) -> bool:
-        return bool(self._reached) and not self.diverged
-
-    @property
-    def _reached(self) -> list[float]:
-        return [score for score in self.scores.values() if score != NEVER]
-
-    def merit(self, higher_is_better: bool) -> tuple[bool, float, float]:
-        """Return a key that sorts the best first."""
-        reached = self._reached
-        share = len(reached) / max(len(self.scores) + self.diverged, 1)
-        mean = 0.0 if self.shortfall else float(np.mean(reached))
-        return bool(self.diverged) or not self.scores, -share, -mean if higher_is_better else mean
+        total = len(self.scores) + self.diverged + self.failed
+        troubles = {"diverged": self.diverged, "failed": self.failed}
+        if ends := [f"{end} in {count}" for end, count in troubles.items() if count]:
+            return f"{' and '.join(ends)} of {total}"
+        return "no result" if not total else "never reached" if self.reached == 0 else ""
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +60,7 @@ class Ranking:
     table: pd.DataFrame
     """A row for each variant, the best of each group first, set against the group's reference."""
     pairs: pd.DataFrame
-    """A row for every two variants of a group that have means: the higher ranked is `first`."""
+    """A row for every two variants of a group that have ranks: the higher ranked is `first`."""
 
     def __repr__(self) -> str:
         return f"{self.criterion.title} ({self.criterion.unit})\n{self.table.to_string()}"
@@ -88,28 +81,47 @@ class Ranking:
 
 _COMPARISON = ["difference", "difference_low", "difference_high", "p", "verdict"]
 _TABLE = ["group", "rank", "label", "variant", "replicates", "mean", "low", "high", "reference"]
+_RACE = ["reached", "at_least", "at_most"]
 
 
 def rankings(results: "Results") -> dict[str, Ranking]:
     groups, report, runs = results.layout.groups, results.report, results.runs
-    diverged = Counter(runs.loc[runs["status"] == "diverged", "variant"])
+    ends = Counter(zip(runs["variant"], runs["status"], strict=True))
     found = {}
     for criterion in criteria(results):
-        scores: dict[str, dict[int, float]] = {}
-        for (variant, replicate), score in criterion.scores.dropna().items():
-            scores.setdefault(variant, {})[replicate] = score
-        rows, pairs = [], []
+        known, rows, pairs = dict(_entrants(criterion)), [], []
         for group, members in groups.items():
-            entrants = [Entrant(k, v, scores.get(v, {}), diverged[v]) for k, v in members.items()]
+            entrants = [
+                known.get(variant, Entrant("", variant, {}))._replace(
+                    label=label, diverged=ends[variant, "diverged"], failed=ends[variant, "failed"]
+                )
+                for label, variant in members.items()
+            ]
             contest = _Contest(entrants, criterion.higher_is_better, report.confidence)
             rows += [(group, *row) for row in contest.rows(report.baseline)]
             pairs += [(group, *pair) for pair in contest.pairs()]
+        table = pd.DataFrame(rows, columns=[*_TABLE, *_COMPARISON, *_RACE])
+        table = table.astype({"rank": "Int64", "reached": "Int64"})
         found[criterion.name] = Ranking(
             criterion,
-            pd.DataFrame(rows, columns=[*_TABLE, *_COMPARISON]).astype({"rank": "Int64"}),
+            table.drop(columns=_RACE) if criterion.crossings is None else table,
             pd.DataFrame(pairs, columns=["group", "first", "second", *_COMPARISON]),
         )
     return found
+
+
+def _entrants(criterion: Criterion) -> Iterator[tuple[str, Entrant]]:
+    table = criterion.scores.dropna().to_frame("score")
+    if criterion.crossings is not None:
+        table = table.join(criterion.crossings)
+    for variant, rows in table.reset_index("variant").groupby("variant"):
+        entrant = Entrant("", variant, rows["score"].to_dict())
+        if criterion.crossings is not None:
+            entrant = entrant._replace(reached=int(rows["reached"].sum()))
+            if rows["latest"].mean() > WIDEST_RESOLVED * rows["earliest"].mean():
+                bounds = rows["earliest"].to_dict(), rows["latest"].to_dict()
+                entrant = entrant._replace(bounds=bounds)
+        yield variant, entrant
 
 
 class _Contest:
@@ -120,28 +132,37 @@ class _Contest:
 
     def __init__(self, entrants: list[Entrant], higher_is_better: bool, confidence: float) -> None:
         self._higher, self._confidence = higher_is_better, confidence
-        self._entrants = sorted(entrants, key=lambda entrant: entrant.merit(higher_is_better))
-        self._placed = [entrant for entrant in self._entrants if not entrant.shortfall]
+        placed = [entrant for entrant in entrants if not entrant.shortfall]
+        # A variant with fewer replicates may lack the hard ones, so the order is on those of all.
+        common = set.intersection(*(set(entrant.scores) for entrant in placed)) if placed else set()
+        sign = -1 if higher_is_better else 1
+        self._merit = {
+            one.label: sign * np.mean([_range(one)[1][r] for r in sorted(common or one.scores)])
+            for one in placed
+        }
+        self._placed = sorted(placed, key=lambda entrant: self._merit[entrant.label])
+        unplaced = [entrant for entrant in entrants if entrant.shortfall]
+        self._entrants = self._placed + sorted(unplaced, key=lambda entrant: entrant.reached != 0)
         self._comparisons = max(math.comb(len(entrants), 2), 1)
 
     def rows(self, baseline: str | None) -> Iterator[tuple[Any, ...]]:
         named = [entrant for entrant in self._placed if entrant.label == baseline]
         reference = (named or self._entrants)[0]
-        ranks: dict[object, int] = {}
+        ranks: dict[float, int] = {}
         for position, entrant in enumerate(self._entrants, 1):
-            values = [] if entrant.shortfall else list(entrant.scores.values())
+            has_mean = not (entrant.shortfall or entrant.bounds)
+            values = list(entrant.scores.values()) if has_mean else []
             mean, half, _ = statistics.mean(np.array(values), self._confidence)
-            if entrant.shortfall or entrant is reference:
-                comparison = (*[np.nan] * 4, entrant.shortfall or "reference")
-            else:
-                comparison = self._compared(entrant, reference)
-            rank = (
-                ranks.setdefault(entrant.merit(self._higher), position)
-                if entrant.has_a_place
-                else None
-            )
+            rank, bounds = None, [np.nan, np.nan]
+            comparison = (*[np.nan] * 4, entrant.shortfall or "reference")
+            if not entrant.shortfall:
+                rank = ranks.setdefault(self._merit[entrant.label], position)
+                bounds = [fmean(end.values()) for end in entrant.bounds or ()] or bounds
+                if entrant is not reference:
+                    comparison = self._compared(entrant, reference)
             own = (rank, entrant.label, entrant.variant, len(entrant.scores))
-            yield (*own, mean, mean - half, mean + half, reference.label, *comparison)
+            means = (mean, mean - half, mean + half)
+            yield (*own, *means, reference.label, *comparison, entrant.reached, *bounds)
 
     def pairs(self) -> Iterator[tuple[Any, ...]]:
         if len(self._placed) <= MOST_PAIRED:
@@ -149,14 +170,30 @@ class _Contest:
                 yield (first.label, second.label, *self._compared(first, second))
 
     def _compared(self, one: Entrant, other: Entrant) -> tuple[Any, ...]:
-        gaps = np.array([s - other.scores[r] for r, s in one.scores.items() if r in other.scores])
-        gap = statistics.paired(gaps, self._confidence, self._comparisons)
-        verdict = IDENTICAL if len(gaps) > 1 and not gaps.any() else self._verdict(gap)
-        return gap.value, gap.value - gap.margin, gap.value + gap.margin, gap.p, verdict
+        if one.bounds or other.bounds:
+            return (*[np.nan] * 4, self._verdict_from_bounds(one, other))
+        gap = self._difference(one.scores, other.scores)
+        return gap.value, gap.value - gap.margin, gap.value + gap.margin, gap.p, self._verdict(gap)
+
+    def _difference(self, one: Scores, other: Scores) -> Difference:
+        gaps = np.array([score - other[r] for r, score in one.items() if r in other])
+        return statistics.paired(gaps, self._confidence, self._comparisons)
 
     def _verdict(self, gap: Difference) -> str:
-        if gap.size < 2:
+        if math.isnan(gap.margin):
             return UNTESTED
         if not gap.is_clear:
-            return NOISE
+            return NOISE if gap.margin else IDENTICAL
         return BETTER if (gap.value > 0) == self._higher else WORSE
+
+    def _verdict_from_bounds(self, one: Entrant, other: Entrant) -> str:
+        """One wins a race if it does so even at its latest, against the other's earliest."""
+        for first, second, verdict in ((one, other, BETTER), (other, one, WORSE)):
+            gap = self._difference(_range(first)[1], _range(second)[0])
+            if gap.value < 0 and gap.is_clear:
+                return verdict
+        return UNRESOLVED
+
+
+def _range(entrant: Entrant) -> tuple[Scores, Scores]:
+    return entrant.bounds or (entrant.scores, entrant.scores)

@@ -16,7 +16,7 @@ from devsim.results.figures import drawings
 from devsim.results.ranking import Ranking
 from devsim.results.results import Results
 from devsim.results.tables import Table
-from devsim.results.verdicts import verdicts
+from devsim.results.verdicts import disagreements, verdicts
 
 
 class Picture(NamedTuple):
@@ -38,6 +38,7 @@ class Section(NamedTuple):
 class Summary(NamedTuple):
     sections: list[Section]
     final: Table
+    notes: list[str]
 
 
 def write_report(results: Results, folder: Path) -> Summary:
@@ -54,7 +55,11 @@ def _write_draft(results: Results, title: str, folder: Path) -> Summary:
 
     rankings, layout = results.rankings(), results.layout
     ranked = [_section(r, results) for r in rankings.values()] if len(layout.labels) > 1 else []
-    final = tables.final_values(results)
+    if ranked and "closing_accuracy" in rankings:
+        ranked[0].verdicts.extend(
+            disagreements(rankings["closing_accuracy"], rankings["final_accuracy"])
+        )
+    final, notes = tables.final_values(results), results.notes
     for table in [final, *(table for section in ranked for table in section.tables)]:
         table.save(folder / "tables")
     if ranked:
@@ -76,10 +81,11 @@ def _write_draft(results: Results, title: str, folder: Path) -> Summary:
         comparisons=math.comb(len(layout.labels), 2),
         settings=results.report,
         final=final,
+        notes=notes,
         pictures=list(_pictures(results, rankings, folder / "figures")),
     )
     (folder / PAGE).write_text(page, encoding="utf-8")
-    return Summary(ranked, final)
+    return Summary(ranked, final, notes)
 
 
 def _section(ranking: Ranking, results: Results) -> Section:

@@ -12,6 +12,7 @@ from devsim.results import curves, style
 from devsim.results.display import readings_html
 from devsim.results.layout import Layout
 from devsim.results.manifest import Manifest
+from devsim.results.notes import notes
 from devsim.results.ranking import Ranking, rankings
 from devsim.scenario.changes import changed
 from devsim.scenario.report import ReportSettings
@@ -67,6 +68,11 @@ class Results:
             for run in (self.manifest.runs if self.manifest else ())
         ]
         return pd.DataFrame(rows, columns=["variant", "replicate", "status", "message", "seconds"])
+
+    @property
+    def notes(self) -> list[str]:
+        """What to know before trusting the numbers, such as that almost no exchange finished."""
+        return notes(self)
 
     @property
     def layout(self) -> Layout:

@@ -45,7 +45,9 @@ def mean(values: Floats, confidence: float) -> Mean:
 def paired(differences: Floats, confidence: float, comparisons: int) -> Difference:
     """Return the mean of paired differences, with Bonferroni's correction.
 
-    With probability `confidence`, the intervals of all the `comparisons` hold at once.
+    With probability `confidence`, the intervals of all the `comparisons` hold at once. Equal
+    differences show nothing of the noise, so they get the sign test: its interval is their one
+    value if that test is passed, and there is none otherwise.
     """
     from scipy.special import stdtr
 
@@ -53,7 +55,10 @@ def paired(differences: Floats, confidence: float, comparisons: int) -> Differen
     if count < 2:
         return Difference(value, half, np.nan, count)
     error = differences.std(ddof=1) / np.sqrt(count)
-    p = 2 * stdtr(count - 1, -abs(value) / error) if error else float(value == 0)
+    if error <= 1e-9 * abs(value):
+        p = min(1.0, 0.5 ** (count - 1) * comparisons) if value else 1.0
+        return Difference(value, 0.0 if p < 1 - confidence or not value else np.nan, p, count)
+    p = 2 * stdtr(count - 1, -abs(value) / error)
     return Difference(value, half, min(1.0, float(p) * comparisons), count)
 
 

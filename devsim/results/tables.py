@@ -90,6 +90,13 @@ def ranking_table(ranking: Ranking, ranked: str) -> Table:
     def cells(row: Any) -> list[str]:
         half = "" if math.isnan(row.low) else f" ± {row.mean - row.low:.{places}f}"
         mean = NOTHING if math.isnan(row.mean) else f"{row.mean:.{places}f}{half}"
+        verdict = row.verdict
+        if criterion.crossings is not None and not pd.isna(row.rank):
+            if not math.isnan(row.at_most):
+                since = f"{row.at_least:.{places}f} to" if row.at_least else "at most"
+                mean = f"{since} {row.at_most:.{places}f}"
+            if row.reached < row.replicates:
+                verdict += f"; reached in {row.reached} of {row.replicates}"
         gap = NOTHING if math.isnan(row.difference) else f"{row.difference:+.{places}f}"
         if not math.isnan(row.difference_low):
             gap += f" [{row.difference_low:+.{places}f}, {row.difference_high:+.{places}f}]"
@@ -102,7 +109,7 @@ def ranking_table(ranking: Ranking, ranked: str) -> Table:
             mean,
             gap,
             p,
-            row.verdict,
+            verdict,
         ]
 
     gap_unit = criterion.unit_of_differences or criterion.unit

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from devsim.results.ranking import BETTER, IDENTICAL, UNTESTED, Ranking
+from devsim.results.ranking import BETTER, IDENTICAL, UNRESOLVED, UNTESTED, Ranking
 
 MOST_SENTENCES = 12
 
@@ -22,27 +22,62 @@ def verdicts(ranking: Ranking) -> list[str]:
 
 
 def _of_group(rows: pd.DataFrame, pairs: pd.DataFrame) -> Iterator[str]:
-    placed, unplaced = rows[rows["mean"].notna()], rows[rows["mean"].isna()]
+    placed, unplaced = rows[rows["rank"].notna()], rows[rows["rank"].isna()]
     if len(placed):
         leader = placed["label"].iloc[0]
-        yield _of_leader(leader, pairs[pairs["first"] == leader].set_index("second")["verdict"])
+        against = pairs[pairs["first"] == leader].set_index("second")["verdict"]
+        yield _of_leader(leader, against, placed["replicates"].min())
+    if "reached" in placed:
+        for row in placed[placed["reached"] < placed["replicates"]].itertuples():
+            yield f"{row.label}: reached in {row.reached} of {row.replicates}."
     for shortfall, labels in unplaced.groupby("verdict", sort=False)["label"]:
         yield f"{_listed(labels)}: {shortfall}."
 
 
-def _of_leader(leader: str, against: pd.Series) -> str:
+def _of_leader(leader: str, against: pd.Series, replicates: int) -> str:
     if against.empty:
         return f"{leader} leads."
     if (against == BETTER).all():
         return f"{leader} leads, beyond noise."
+    if len(unresolved := against.index[against == UNRESOLVED]):
+        return (
+            f"The readings are too far apart to tell {leader} from {_listed(unresolved)}. "
+            "Read accuracy more often early on."
+        )
     if (against == UNTESTED).any():
-        return f"{leader} leads, but one replicate cannot tell that from noise."
+        few = "one replicate" if replicates == 1 else "so few replicates"
+        return f"{leader} leads, but {few} cannot tell that from noise."
     same = against.index[against == IDENTICAL]
     close = against.index[~against.isin([BETTER, IDENTICAL])]
     lead = f"{_listed([leader, *same])} are identical, and lead" if len(same) else f"{leader} leads"
     if len(same) == len(against):
         return lead.removesuffix(", and lead") + "."
     return f"{lead}, " + (f"within noise of {_listed(close)}." if len(close) else "beyond noise.")
+
+
+def disagreements(closing: Ranking, final: Ranking) -> list[str]:
+    """Return where the last reading alone would tell another story than the closing window."""
+    leaders = [
+        ranking.table[ranking.table["rank"] == 1].groupby("group", sort=False)["label"].agg(list)
+        for ranking in (closing, final)
+    ]
+    orders = [_ordered_pairs(ranking.pairs) for ranking in (closing, final)]
+    sentences = []
+    for group, labels in leaders[0].items():
+        where = f"[{group}] " * bool(group) + "The last reading alone disagrees:"
+        if not set(labels) & set(last := leaders[1].get(group, labels)):
+            sentences.append(f"{where} {_listed(last)} would lead.")
+            continue
+        for (own, a, b), is_clear in orders[1].items():
+            if own == group and (group, b, a) in orders[0] and (is_clear or orders[0][group, b, a]):
+                sentences.append(f"{where} it puts {a} ahead of {b}.")
+    return sentences[:MOST_SENTENCES]
+
+
+def _ordered_pairs(pairs: pd.DataFrame) -> dict[tuple[str, str, str], bool]:
+    """Return whether each (group, ahead, behind) is so beyond noise."""
+    pairs = pairs[pairs["difference"] != 0]
+    return {(p.group, p.first, p.second): p.verdict == BETTER for p in pairs.itertuples()}
 
 
 def _across_groups(ranking: Ranking) -> Iterator[str]:

@@ -1,24 +1,26 @@
 """Change a scenario by dotted keys: what `--set`, `compare` and `fork` have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from devsim.core.settings import Settings
+from devsim.core.settings import Component, Settings
 from devsim.scenario import keys
 from devsim.scenario.mistakes import Mistake, ScenarioError, Valid, validated
 
 
-def changed(scenario: Valid, changes: Mapping[str, Any]) -> Valid:
-    """Return a scenario with the value at each dotted key replaced whole.
+def changed(scenario: Valid, changes: Mapping[str, Any], keeping: bool = False) -> Valid:
+    """Return a scenario with the value at each dotted key replaced.
 
-    Changing a `kind` drops the keys that the new kind lacks. Paths are relative to the working
-    directory.
+    A mapping replaces its key whole, unless `keeping`. Naming only a kind keeps those of the
+    user's keys that the new kind has too. Paths are relative to the working directory.
     """
-    return validated(type(scenario), applied(scenario, changes, type(scenario)))
+    return validated(type(scenario), applied(scenario, changes, type(scenario), keeping))
 
 
-def applied(data: object, changes: Mapping[str, Any], root: type[Settings]) -> dict[str, Any]:
+def applied(
+    data: object, changes: Mapping[str, Any], root: type[Settings], keeping: bool = False
+) -> dict[str, Any]:
     """Return the unvalidated result of `changed`, for settings or for the mapping behind them."""
     result = _opened(data)
     parsed = [(keys.split(key), value) for key, value in changes.items()]
@@ -35,7 +37,7 @@ def applied(data: object, changes: Mapping[str, Any], root: type[Settings]) -> d
         if key[0] == "compare" and key[1:]:
             result["compare"] = _in_compare(result.get("compare"), key[1:], value, root)
         else:
-            result = _with(result, [root], key, 0, value)
+            result = _with(result, [root], key, 0, _Keeping(value) if keeping else value)
     return result
 
 
@@ -58,21 +60,46 @@ def _in_compare(compare: Any, key: keys.Key, value: Any, root: type[Settings]) -
     return {**entries, ".".join(key): value}
 
 
+class _Keeping(NamedTuple):
+    """A value that, if it is a component, inherits the user's keys from the one before."""
+
+    value: Any
+
+
 def _with(section: Any, owners: list[type], key: keys.Key, depth: int, value: Any) -> Any:
     name, last = key[depth], depth == len(key) - 1
     if isinstance(section, list | tuple) and name.isdecimal() and int(name) < len(section):
-        items = list(section)
-        items[int(name)] = value if last else _with(items[int(name)], owners, key, depth + 1, value)
+        items, old = list(section), section[int(name)]
+        items[int(name)] = (
+            _replacing(old, owners, value) if last else _with(old, owners, key, depth + 1, value)
+        )
         return items
     if not _opens(section, owners):
         message = f"This holds no keys, so '{'.'.join(key)}' cannot be set. Give its whole value."
         raise ScenarioError.of([Mistake(key[:depth], message)])
     opened = _opened(section)
-    if last:
-        return {**(_kept(opened, owners, value) if name == "kind" else opened), name: value}
     kind = opened.get("kind")
+    below = keys.below(name, owners, kind)
+    if last:
+        new = _replacing(opened.get(name), below, value)
+        return {**(_kept(opened, owners, new) if name == "kind" else opened), name: new}
     inner = opened[name] if name in opened else _default(name, owners, kind)
-    return {**opened, name: _with(inner, keys.below(name, owners, kind), key, depth + 1, value)}
+    return {**opened, name: _with(inner, below, key, depth + 1, value)}
+
+
+def _replacing(old: Any, owners: list[type], value: Any) -> Any:
+    """Return the value that takes the place of `old`, with the keys that it inherits."""
+    inherits = isinstance(value, _Keeping | str)
+    value = value.value if isinstance(value, _Keeping) else value
+    family = keys.family(owners)
+    if not (family and inherits and isinstance(value, str | Mapping) and _opens(old, owners)):
+        return value
+    before, given = {"kind": family.default_kind} | _opened(old), _opened(value)
+    if before["kind"] is None:
+        return value
+    fits = all(keys.fields_named(name, owners, before["kind"]) for name in given)
+    kind = given.get("kind", before["kind"] if fits else family.default_kind)
+    return {**_kept(before, owners, kind, given.keys()), **given, "kind": kind}
 
 
 def _opens(section: object, owners: list[type]) -> bool:
@@ -98,11 +125,17 @@ def _default(name: str, owners: list[type], kind: object) -> object:
     return None
 
 
-def _kept(section: dict[str, Any], owners: list[type], kind: object) -> dict[str, Any]:
+def _kept(
+    section: dict[str, Any], owners: list[type], kind: object, given: Set[str] = frozenset()
+) -> dict[str, Any]:
     """Drop the keys that belonged to the old kind alone. A misspelt key stays, to be reported."""
+    old, new = section.get("kind"), keys.members(owners, kind)
+    dropped: Set[str] = set()
+    if len(new) == 1 and issubclass(new[0], Component):
+        dropped = new[0].not_inherited(given, new == keys.members(owners, old))
     return {
         name: value
         for name, value in section.items()
-        if keys.fields_named(name, owners, kind)
-        or not keys.fields_named(name, owners, section.get("kind"))
+        if name not in dropped
+        if keys.fields_named(name, owners, kind) or not keys.fields_named(name, owners, old)
     }

@@ -43,6 +43,11 @@ def classes(annotation: Any) -> Iterator[type]:
         yield from classes(argument)
 
 
+def family(owners: list[type]) -> type[Component] | None:
+    """Return the family of kinds among `owners`, if there is one."""
+    return next((o for o in owners if Component in o.__bases__ and issubclass(o, Component)), None)
+
+
 def members(owners: list[type], kind: object = None) -> list[type[Settings]]:
     """Return the settings classes among `owners`, with each family narrowed to `kind` if known."""
     found: list[type[Settings]] = []

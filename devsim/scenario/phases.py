@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, TypeVar
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from devsim.core.errors import InputError
+from devsim.core.settings import Component, Settings
 from devsim.core.time import readable
 from devsim.engine.interventions import Intervention
 from devsim.scenario import keys
@@ -35,7 +36,7 @@ def next_phase(before: Phase, change: Intervention) -> Phase:
             )
         if keys.split(key)[0] == "learning" and not before.learning:
             raise InputError(f"{key} cannot change, because the scenario has no `learning`.")
-    after = changed(before, change.set) if change.set else before
+    after = changed(_as_if_defaults_were_unwritten(before), change.set) if change.set else before
     if after.duration != before.duration and (after.duration or change.at) < change.at:
         raise InputError(f"The duration cannot end before now, {readable(change.at)}.")
     for name, probe in after.probes.items():
@@ -51,6 +52,17 @@ def phases(scenario: Scenario) -> Iterator[Scenario]:
     return accumulate(scenario.schedule(), next_phase, initial=scenario.without_interventions())
 
 
-def changed_phases(scenario: Scenario) -> list[Scenario]:
-    """Return the settings after each intervention that sets a key."""
-    return [after for before, after in pairwise(phases(scenario)) if after is not before]
+def _as_if_defaults_were_unwritten(settings: Any) -> Any:
+    """A new kind inherits what was written, and a stored scenario has every default written out."""
+    if not isinstance(settings, Settings):
+        return settings
+    copy = settings.model_copy()
+    vars(copy).update({name: _as_if_defaults_were_unwritten(value) for name, value in settings})
+    if isinstance(copy, Component):
+        fields = type(copy).model_fields
+        copy.model_fields_set.difference_update(
+            name
+            for name, value in copy
+            if name != "kind" and repr(fields[name].default) == repr(value)
+        )
+    return copy

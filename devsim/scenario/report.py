@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from pydantic import ConfigDict, Field
 
 from devsim.core.settings import Component, Settings
+from devsim.core.time import Interval
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,8 +42,14 @@ class ReportSettings(Settings):
     baseline: str | None = None
     """The label in that entry that the others are set against. By default the best."""
 
+    window: Interval | None = None
+    """The closing window, over which accuracy is averaged.
+
+    By default the last quarter of the run, in whole days if the run lasts 36 hours or more.
+    """
+
     target_accuracy: float | None = Field(None, gt=0, le=1)
-    """The accuracy to race to. By default nine tenths of the best variant's final accuracy."""
+    """The accuracy to race to. By default nine tenths of the best variant's closing accuracy."""
 
     confidence: float = Field(0.95, ge=0.5, lt=1)
     """The level of bands and intervals."""

@@ -53,7 +53,7 @@ class Scenario(Conditions):
     replicates: int = Field(1, ge=1, le=100_000)
     """Independent runs of each variant."""
     duration: Interval | None = None
-    """The simulated time. By default, all of a trace."""
+    """The simulated time. By default all of a trace, for which this is a window as `end` is."""
     contacts: Source
     """Who meets whom, and when."""
     learning: Learning | None = None

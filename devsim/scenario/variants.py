@@ -1,6 +1,7 @@
 """Expand `compare` into named variants."""
 
 import itertools
+import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
@@ -12,6 +13,8 @@ from devsim.scenario import keys
 from devsim.scenario.changes import changed
 from devsim.scenario.mistakes import Mistake, ScenarioError, Where
 from devsim.scenario.schema import Scenario
+
+log = logging.getLogger(__name__)
 
 STUDY_KEYS = ("description", "replicates", "compare", "report")
 """The keys that have no bearing on any one run."""
@@ -53,6 +56,19 @@ def variants(scenario: Scenario) -> list[Variant]:
         )
         for name, chosen in zip(names, combinations, strict=True)
     ]
+
+
+def one_variant(scenario: Scenario, name: str | None) -> Variant:
+    """Return the variant of that name, or else the first."""
+    if not scenario.compare and name is None:
+        return Variant("base", {}, scenario)
+    by_name = {variant.name: variant for variant in variants(scenario)}
+    if name is None:
+        name = next(iter(by_name))
+        log.info("This is the variant '%s', the first of %d.", name, len(by_name))
+    if name not in by_name:
+        raise InputError(f"The scenario has no variant '{name}'. {suggest(name, by_name)}")
+    return by_name[name]
 
 
 def choices(compare: Mapping[str, Any]) -> dict[str, list[Choice]]:
@@ -107,7 +123,7 @@ def _combined(base: Scenario, name: str, changes: Sequence[Change]) -> Scenario:
             raise ScenarioError.of([Mistake(change.written, message)])
         by_key[change.key] = change.value
     try:
-        return changed(base, by_key) if by_key else base
+        return changed(base, by_key, keeping=True) if by_key else base
     except ScenarioError as error:
         raise ScenarioError.of([_traced(m, name, changes) for m in error.mistakes]) from None
 

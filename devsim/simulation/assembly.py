@@ -28,7 +28,10 @@ def task_of(scenario: Scenario, network: Network, streams: Streams) -> Task | No
         return None
     from devsim.learning.task import Task
 
-    return Task(scenario.learning, network, streams)
+    learning = scenario.learning
+    if scenario.protocol.starts_from_one_model:
+        learning = learning.model_copy(update={"init": learning.init.of_one_model()})
+    return Task(learning, network, streams)
 
 
 def own_threads(scenario: Scenario) -> AbstractContextManager[None]:

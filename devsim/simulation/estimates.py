@@ -16,10 +16,10 @@ from devsim.core.state import State
 from devsim.core.streams import Streams
 from devsim.core.threads import Threads
 from devsim.core.time import Duration, readable
-from devsim.engine.gate import contact_duration
+from devsim.engine.gate import contact_duration, has_instants
 from devsim.engine.interventions import aftermath
 from devsim.learning.minibatches import Steps
-from devsim.scenario.phases import next_phase
+from devsim.scenario.phases import next_phase, phases
 from devsim.scenario.schema import Scenario
 from devsim.simulation.assembly import own_threads, task_of
 from devsim.simulation.outputs import contact_outputs, learning_outputs
@@ -127,7 +127,7 @@ def _check_interventions(scenario: Scenario, network: Network, streams: Streams)
             break
         try:
             if (phase.contacts, phase.duration) != (before.contacts, before.duration):
-                network = phase.contacts.build(streams, phase.duration)
+                network = phase.contacts.build_changed(streams, scenario.duration, phase.duration)
             if change.set:
                 check(phase, network, task_of(phase, network, streams))
         except InputError as error:
@@ -220,6 +220,12 @@ def _notes(scenario: Scenario, network: Network, task: Task | None) -> list[str]
         notes.append(
             f"Devices train less than once each: the run lasts {readable(network.end)}, and "
             f"learning.clock.mean_interval is {task.settings.clock.mean_interval}."
+        )
+    timed = [phase.links for phase in phases(scenario) if phase.links.takes_time]
+    if any(links.contact_duration is None for links in timed) and has_instants(network):
+        notes.append(
+            f"Each contact is taken to last {Duration(network.resolution or 0)}, from how the "
+            "trace was sampled. If that is wrong, set links.contact_duration."
         )
     for change in filter(None, [scenario.impulse, *scenario.interventions]):
         if change.at > network.end:

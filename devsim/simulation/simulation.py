@@ -1,6 +1,7 @@
 """One run of one scenario."""
 
 import copy
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from os import PathLike
@@ -19,21 +20,25 @@ from devsim.engine.device import Device
 from devsim.engine.interventions import Intervention, aftermath
 from devsim.engine.log import Log
 from devsim.results.display import readings_html
+from devsim.results.notes import unfinished_exchanges
 from devsim.results.results import Results
-from devsim.scenario.changes import applied, changed
-from devsim.scenario.keys import paths
+from devsim.scenario.changes import changed
 from devsim.scenario.mistakes import ScenarioError, validated
 from devsim.scenario.phases import next_phase
 from devsim.scenario.schema import Scenario
+from devsim.scenario.variants import one_variant
 from devsim.simulation.assembly import assemble, own_threads, task_of
 from devsim.simulation.estimates import check, refuse_too_large
 from devsim.simulation.hardware import Hardware, refuse_unfit_for_gpu
 from devsim.simulation.outputs import learning_outputs
+from devsim.simulation.saved import Saved
 from devsim.simulation.tables import tidy
+
+log = logging.getLogger(__name__)
 
 
 class Simulation:
-    """One replicate of a scenario, without its `compare`.
+    """One replicate of a scenario. Of a study it runs the `variant` named, by default the first.
 
     Its models are the same, bit for bit, on any number of threads and in any slices. With
     `device="cuda"` the models are kept on the GPU, and the numbers are the same to rounding.
@@ -41,6 +46,9 @@ class Simulation:
 
     scenario: Scenario
     """What it started from, with every intervention since. Running this repeats it."""
+
+    variant: str
+    """Its name among the variants of its study, or "base"."""
 
     settings: Scenario
     """The scenario that is now in force."""
@@ -56,9 +64,11 @@ class Simulation:
         scenario: Scenario,
         replicate: int = 0,
         *,
+        variant: str | None = None,
         threads: int | None = None,
         device: str = "cpu",
     ):
+        self.variant, _, scenario = one_variant(scenario, variant)
         self.inputs = scenario.inputs()
         self.code = Code.built_in(learns=scenario.learning is not None)
         self._build(scenario, replicate, Hardware.of(device, threads), {}, 0)
@@ -76,16 +86,16 @@ class Simulation:
             refuse_unfit_for_gpu(scenario)
         done, streams = scenario.schedule()[:applied], Streams(scenario.seed, replicate)
         settings = reduce(next_phase, done, scenario.without_interventions())
-        network = settings.contacts.build(streams, settings.duration)
+        network = settings.contacts.build_changed(streams, scenario.duration, settings.duration)
         task = task_of(settings, network, streams)
         refuse_changed(scenario.inputs(), self.inputs)  # After reading, which it vouches for.
         check(settings, network, task)
         refuse_too_large(settings, network, task, hardware.gpu)
-        situation, log = aftermath(done, network, streams), Log(arrays)
-        engine = assemble(settings, situation, task, streams, State(arrays), log, hardware)
+        situation, readings = aftermath(done, network, streams), Log(arrays)
+        engine = assemble(settings, situation, task, streams, State(arrays), readings, hardware)
         self.scenario, self.settings, self.replicate = scenario, settings, replicate
         self.network, self._applied, self._hardware = situation.network, applied, hardware
-        self._engine, self._fleet, self._log, self._is_whole = engine, engine.fleet, log, True
+        self._engine, self._fleet, self._log, self._is_whole = engine, engine.fleet, readings, True
         return self
 
     def __repr__(self) -> str:
@@ -135,8 +145,10 @@ class Simulation:
     @property
     def results(self) -> Results:
         """The readings so far."""
-        metrics = tidy(self._log, self.replicate)
-        return Results(metrics, tidy(self._log, self.replicate, self.network.ids), self.scenario)
+        run = self._log, self.variant, self.replicate
+        return Results(
+            tidy(*run), tidy(*run, self.network.ids), self.scenario, report=self.scenario.report
+        )
 
     def outputs(self) -> dict[str, str]:
         """Return digests of the samples and initial weights, where the user's kinds give them."""
@@ -157,6 +169,8 @@ class Simulation:
             self._advance(change.at, progress)
             self._apply(self.scenario, change)
         self._advance(min(stop, self.end), progress)
+        if until is None and (problem := unfinished_exchanges(self._fleet.tallies())):
+            log.warning("In this run, %s", problem)
         return self
 
     def _advance(self, stop: int, progress: Callable[[float], None] | None) -> None:
@@ -208,14 +222,10 @@ class Simulation:
     def save(self, path: str | PathLike[str]) -> None:
         """Write the whole state to one file. The input files are not included."""
         self._check_whole()
-        facts = {
-            "scenario": self.scenario.model_dump(mode="json", exclude={"compare", "report"}),
-            "replicate": self.replicate,
-            "applied": self._applied,
-            "inputs": self.inputs,
-            "code": self.code.with_loaded_sources().model_dump(),
-        }
-        store.write(Path(path), facts, self._arrays())
+        saved = Saved(
+            self.scenario, self.variant, self.replicate, self._applied, self.inputs, self.code
+        )
+        store.write(Path(path), saved.as_facts(), self._arrays())
 
     @classmethod
     def load(
@@ -233,17 +243,17 @@ class Simulation:
         hardware, moved = Hardware.of(device, threads), moved or {}
         facts, arrays = store.read(Path(path))
         try:
-            scenario = validated(Scenario, applied(facts["scenario"], moved, Scenario))
+            saved = Saved.of(facts, moved)
         except ScenarioError as error:
             raise InputError(
                 f"{path} cannot go on here. {error}\nLoad any plug-in that it used first, and say "
                 "where files have moved to, as in load(path, {'contacts.path': 'trace.csv'})."
             ) from None
-        for key in moved.keys() - paths(scenario):
-            raise InputError(f"{key} is not a path. To change it, load first and then `fork`.")
-        saved = object.__new__(cls)
-        saved.inputs, saved.code = facts["inputs"], Code.model_validate(facts.get("code", {}))
-        return saved._build(scenario, facts["replicate"], hardware, arrays, facts["applied"])
+        if changes := saved.code.built_in_changes():
+            log.info("%s was saved by other code: %s.", path, ", ".join(changes))
+        loaded = object.__new__(cls)
+        loaded.variant, loaded.inputs, loaded.code = saved.variant, saved.inputs, saved.code
+        return loaded._build(saved.scenario, saved.replicate, hardware, arrays, saved.applied)
 
     def _arrays(self) -> dict[str, Array]:
         state = {name: on_host(array) for name, array in self._fleet.state.arrays.items()}

@@ -9,17 +9,15 @@ import pandas as pd
 from devsim.core.time import SECOND
 from devsim.engine.log import Log
 
-VARIANT = "base"
 
-
-def tidy(log: Log, replicate: int, ids: Sequence[str] | None = None) -> pd.DataFrame:
+def tidy(log: Log, variant: str, replicate: int, ids: Sequence[str] | None = None) -> pd.DataFrame:
     """Return the overall readings or, given the devices' ids, theirs."""
     series = log.series("overall" if ids is None else "devices")
     each = 1 if ids is None else len(ids)
     time = np.concatenate([[], *(times.repeat(each) / SECOND for times, _ in series.values())])
     metric = np.arange(len(series)).repeat([values.size for _, values in series.values()])
     columns: dict[str, Any] = {
-        "variant": _text([VARIANT], np.zeros(len(time), int)),
+        "variant": _text([variant], np.zeros(len(time), int)),
         "replicate": np.full(len(time), replicate),
         "time": time,
     }

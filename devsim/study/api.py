@@ -1,5 +1,6 @@
 """`devsim.load`, `devsim.run` and `devsim.read`."""
 
+import logging
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,6 +18,8 @@ from devsim.study import plugins
 from devsim.study.claim import writing
 from devsim.study.plan import Plan
 from devsim.study.runner import Options, carry_out
+
+log = logging.getLogger(__name__)
 
 Source = str | Path | Mapping[str, Any]
 
@@ -67,7 +70,10 @@ def run(
             raise DevsimError(f"Every run failed. The first: {manifest.runs[0].outcome.message}")
         if out is not None:
             report(folder.path)
-        return replace(folder.results(), scenario=plan.scenario)
+        results = replace(folder.results(), scenario=plan.scenario)
+    for note in results.notes:
+        log.warning("%s", note)
+    return results
 
 
 def read(folder: str | Path) -> Results:

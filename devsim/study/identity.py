@@ -11,7 +11,7 @@ from devsim.core.code import LIBRARIES, Code
 from devsim.core.errors import InputError
 from devsim.core.fingerprint import fingerprint
 from devsim.core.settings import Component, Settings
-from devsim.scenario.phases import changed_phases, phases
+from devsim.scenario.phases import phases
 from devsim.scenario.schema import Scenario
 from devsim.scenario.variants import STUDY_KEYS
 
@@ -24,11 +24,9 @@ def identity(scenario: Scenario, inputs: Mapping[str, str]) -> str:
     def plain(value: object) -> str:
         return inputs.get(str(value), "") if isinstance(value, Path) else str(value)
 
-    first, *later = (
-        phase.model_dump(by_alias=True, exclude=set(STUDY_KEYS))
-        for phase in [scenario, *changed_phases(scenario)]
-    )
-    text = json.dumps([first, sorted(inputs.values()), later], sort_keys=True, default=plain)
+    settings = scenario.model_dump(by_alias=True, exclude=set(STUDY_KEYS))
+    # Stored runs are named by this text, so its form, with the empty list, cannot change.
+    text = json.dumps([settings, sorted(inputs.values()), []], sort_keys=True, default=plain)
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
@@ -52,7 +50,7 @@ def code_of(scenario: Scenario, outputs: Mapping[str, str]) -> Code:
     code = Code.built_in(learns=scenario.learning is not None)
     if not (kinds := users_kinds(scenario)):
         return code
-    parts, edited = code.parts | dict(outputs), sources.edited()
+    parts, edited = dict(code.parts), sources.edited()
     for kind in kinds:
         found, name = fingerprint(kind), kind.model_fields["kind"].default
         for module in found.modules & edited.keys():
@@ -70,4 +68,4 @@ def code_of(scenario: Scenario, outputs: Mapping[str, str]) -> Code:
         key = f"the code of '{name}'"
         parts[key] = parts.get(key, "") + found.digest  # A model and a probe may share a name.
         parts |= {p: sources.of_package(p) for p in sorted(found.packages - {*LIBRARIES, "torch"})}
-    return Code(parts=parts, sources=sources.loaded())
+    return Code(parts=parts, outputs=dict(outputs), sources=sources.loaded())

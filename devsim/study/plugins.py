@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from devsim.core import sources
 from devsim.core.errors import InputError
+from devsim.core.seeding import seeded_without_torch
 from devsim.core.settings import Component
 from devsim.core.sources import PLUGIN_PREFIX
 
@@ -63,8 +64,24 @@ def load_in_worker(wanted: Sequence[Plugin]) -> None:
 
 
 def _execute(plugin: Plugin) -> ModuleType:
+    """Run a plug-in under a fixed seed, so that a layer drawn at its top is always the same.
+
+    torch can be seeded only once it is imported, which a plug-in for mixing need not wait for.
+    """
+    if "torch" not in sys.modules and b"torch" not in plugin.source:
+        before = sources.users_files()
+        with seeded_without_torch(0):
+            module = _execute_now(plugin)
+        if "torch" not in sys.modules:
+            return module
+        _forget(sources.users_files().keys() - before)
     from devsim.learning.isolation import seeded
 
+    with seeded(0):
+        return _execute_now(plugin)
+
+
+def _execute_now(plugin: Plugin) -> ModuleType:
     name, file = plugin.module, str(plugin.path)
     _loaded.pop(name, None)
     _forget([name, *_outdated_helpers(plugin.path.parent)])
@@ -75,8 +92,7 @@ def _execute(plugin: Plugin) -> ModuleType:
     try:
         code = compile(plugin.source, file, "exec")
         linecache.cache[file] = (0, None, decode_source(plugin.source).splitlines(True), file)
-        with seeded(0):  # A layer drawn at the top of the file is then the same in every command.
-            exec(code, vars(module))
+        exec(code, vars(module))
     except Exception as error:
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
         line = lines[-1] if lines else getattr(error, "lineno", 1)

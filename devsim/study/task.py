@@ -19,7 +19,7 @@ from devsim.core import sources
 from devsim.core.code import Code
 from devsim.core.errors import DevsimError, DivergedError, InputError
 from devsim.core.places import refuse_changed
-from devsim.core.time import Duration
+from devsim.core.time import LONGEST, Duration
 from devsim.results.folder import readings_of
 from devsim.results.manifest import Outcome
 from devsim.scenario.keys import paths
@@ -161,8 +161,12 @@ def _resumed(task: Task, threads: int) -> Simulation | None:
 
 def _refuse_other_code(task: Task, outputs: Mapping[str, str]) -> None:
     """Raise if this process has other code, or other data, than the one that planned the study."""
-    own = Code.built_in(learns=task.scenario.learning is not None).parts | dict(outputs)
-    here = Code(parts=task.code.parts | own, sources=(task.code.sources or {}) | sources.loaded())
+    planned = task.code
+    here = Code(
+        parts=planned.parts | Code.built_in(learns=task.scenario.learning is not None).parts,
+        outputs=planned.outputs | dict(outputs),
+        sources=(planned.sources or {}) | sources.loaded(),
+    )
     if not task.mix_code and (changes := task.code.changes(here)):
         raise InputError(
             f"This run would differ from the rest of its study in: {', '.join(changes)}. Change "
@@ -178,7 +182,7 @@ def _run_with_checkpoints(simulation: Simulation, task: Task, progress: Progress
     """
     # On a cluster without a shared file system, the result folder is out of reach.
     if task.checkpoint is None or not task.checkpoint.parent.is_dir():
-        simulation.run(progress=progress)
+        simulation.run(Duration(LONGEST), progress)
         return
     aim, wait = task.checkpoint_every / 4, task.checkpoint_every
     step = simulation.end * min(1.0, aim / max(task.seconds, 1e-9))
@@ -189,7 +193,7 @@ def _run_with_checkpoints(simulation: Simulation, task: Task, progress: Progress
             simulation.now + max(round(step), simulation.end // MOST_SLICES, 1), simulation.end
         )
         simulation.run(until=Duration(until), progress=progress)
-        if until == simulation.end:
+        if simulation.now == simulation.end:  # An intervention may have moved the end.
             return
         paused = time.monotonic()
         step *= min(2.0, aim / max(paused - began, 1e-9))

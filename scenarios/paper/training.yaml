@@ -8,12 +8,13 @@ learning:
   dataset: mnist
   partition: {kind: dirichlet, alpha: 0.5}
   model: {kind: mlp, hidden: [100]}
+  init: independent
   optimizer: {kind: sgd, lr: 0.05}
   batch_size: 32
   clock: {kind: poisson, mean_interval: 30min}
 probes:
   ipr: {log_from: 30min, points: 60, every: 2h}
-  accuracy: {at: [3h, 6h, 9h, 12h, 18h, 24h, 30h, 36h, 48h, 60h, 72h, 84h], test_samples: 500}
+  accuracy: {test_samples: 500}
 compare:
   contacts.shuffle:
     original: []

@@ -189,11 +189,30 @@ def test_settings_survive_a_dump():
 
 
 @pytest.mark.parametrize("shuffle", [[], ["link", "timeline"]])
-def test_a_longer_run_keeps_the_prefix_of_a_shorter_one(shuffle):
+def test_a_duration_is_the_window_that_end_gives(shuffle):
+    for core in (False, True):
+        by_end = sample(core=core, shuffle=shuffle, end="100s").build(Streams(1), None)
+        by_duration = sample(core=core, shuffle=shuffle).build(Streams(1), 100 * SECOND)
+        assert (by_duration.ids, by_duration.end) == (by_end.ids, by_end.end)
+        assert replayed(by_duration) == replayed(by_end)
+        assert by_end.size < sample().read().size
+
+
+@pytest.mark.parametrize("shuffle", [[], ["link", "timeline"]])
+def test_a_run_that_is_made_longer_keeps_its_devices_and_its_past(shuffle):
     source = sample(core=True, shuffle=shuffle)
-    short, long = (source.build(Streams(1), seconds * SECOND) for seconds in (100, 2000))
-    assert (short.ids, short.end, long.end) == (long.ids, 100 * SECOND, 2000 * SECOND)
-    assert replayed(short) == [row for row in replayed(long) if row[0] <= short.end]
+    short, first, long = (
+        source.build_changed(Streams(1), 100 * SECOND, end * SECOND) for end in (50, 100, 2000)
+    )
+    assert (short.ids, short.end, long.ids, long.end) == (
+        first.ids,
+        50 * SECOND,
+        first.ids,
+        2000 * SECOND,
+    )
+    for run in (short, first):
+        assert replayed(run) == [row for row in replayed(long) if row[0] <= run.end]
+    assert len(long.contacts) == len(sample(devices=first.ids).read().contacts)
 
 
 def test_ties_depend_on_the_replicate_and_not_on_blocks(monkeypatch):

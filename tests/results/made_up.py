@@ -9,8 +9,8 @@ from devsim.scenario.report import ReportSettings
 COLUMNS = ["variant", "replicate", "time", "metric", "value"]
 
 
-def made_up(curves, metric="accuracy", devices=(), diverged=(), **report):
-    """`curves` holds, by label or (label, group), each replicate's readings at 0, 10, 20 ... s."""
+def made_up(curves, metric="accuracy", devices=(), diverged=(), failed=(), step=10.0, **report):
+    """`curves` holds, by label or (label, group), each replicate's readings, `step` s apart."""
     rows, variants, runs = [], {}, []
     for key, replicates in curves.items():
         labels = [key] if isinstance(key, str) else key
@@ -18,10 +18,12 @@ def made_up(curves, metric="accuracy", devices=(), diverged=(), **report):
         variants[name] = Described(dict(zip(["protocol", "setting"], labels, strict=False)), {})
         for replicate, values in enumerate(replicates):
             end = Outcome(status="diverged" if (name, replicate) in diverged else "finished")
+            if (name, replicate) in failed:
+                end, values = Outcome(status="failed"), []
             runs.append(Run(id="", variant=name, replicate=replicate, outcome=end))
             for k, value in enumerate(values):
-                rows.append((name, replicate, 10.0 * k, metric, value))
-                rows.append((name, replicate, 10.0 * k, "bytes", 100.0 * k * len(variants)))
+                rows.append((name, replicate, step * k, metric, value))
+                rows.append((name, replicate, step * k, "bytes", 100.0 * k * len(variants)))
     return Results(
         pd.DataFrame(rows, columns=COLUMNS),
         pd.DataFrame(list(devices), columns=[*COLUMNS, "device"]),

@@ -64,20 +64,6 @@ def test_one_replicate_gives_no_verdict():
     assert "cannot tell" in verdicts(ranking)[0]
 
 
-def test_a_target_not_always_reached_has_no_mean_and_ranks_behind():
-    curves = {
-        "never": [[0.1, 0.7, 0.7]] * 2,
-        "lucky": [[0.1, 0.99, 0.99], [0.1, 0.2, 0.3]],
-        "slow": [[0.1, 0.7, 0.9], [0.1, 0.6, 0.8]],
-    }
-    rankings = made_up(curves, target_accuracy=0.8).rankings()
-    time, traffic = rankings["time_to_target"].table, rankings["bytes_to_target"].table
-    assert time["verdict"].tolist() == ["reference", "reached in 1 of 2", "never reached"]
-    assert time["mean"].tolist() == pytest.approx([17.5, np.nan, np.nan], nan_ok=True)
-    assert traffic["mean"].tolist() == pytest.approx([525, np.nan, np.nan], nan_ok=True)
-    assert time["rank"].isna().tolist() == [False, False, True]
-
-
 def test_a_variant_that_diverged_is_not_judged_by_its_survivors():
     curves = {"wild": [[0.1, 0.9, 0.99], [0.1, 0.9]], "calm": [[0.1, 0.5, 0.6]] * 2}
     results = made_up(curves, diverged=[("wild", 1)])
@@ -87,10 +73,11 @@ def test_a_variant_that_diverged_is_not_judged_by_its_survivors():
     assert ends.to_dict() == {"calm": 20, "wild": 10}
 
 
-def test_the_worst_tenth_is_the_mean_of_the_lowest_devices_at_the_end():
+def test_the_worst_tenth_is_the_mean_of_the_lowest_devices_over_the_window():
     devices = [("a", 0, t, "accuracy", t * k / 300, str(k)) for k in range(25) for t in (0, 10)]
-    table = made_up({"a": finals(0.4)}, devices=devices).rankings()["worst_tenth"].table
-    assert table["mean"].tolist() == pytest.approx([100 * np.mean([0, 1, 2]) / 30])
+    results = made_up({"a": finals(0.4)}, devices=devices, window=4)
+    table = results.rankings()["worst_tenth"].table
+    assert table["mean"].tolist() == pytest.approx([100 * np.mean([0, 1, 2]) * 8 / 300])
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_the_page_needs_no_other_file_and_each_figure_is_png_and_pdf(folder):
     page = (folder / "report.html").read_text()
     links = re.findall(r'(?:src|href)="([^"]{5})', page)
     assert set(links) == {"data:"}
-    for name in ("accuracy", "accuracy_by_bytes", "final_accuracy_differences"):
+    for name in ("accuracy", "accuracy_by_bytes", "closing_accuracy_differences"):
         assert (folder / f"figures/{name}.png").read_bytes().startswith(b"\x89PNG")
         pdf = (folder / f"figures/{name}.pdf").read_bytes()
         assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf

@@ -1,7 +1,8 @@
 """A result folder and a checkpoint in format 1, as version 0.1.0 wrote them.
 
 The folder has one finished replicate of its `scenario.yaml`, and the checkpoint is that replicate
-after five minutes.
+after five minutes. Each file of `format_N/checkpoints` lies beside the readings that its run ended
+with, under the version that wrote it.
 """
 
 import shutil
@@ -22,10 +23,15 @@ def folder(tmp_path):
 
 
 def assert_close(found, stored):
-    """Another processor rounds otherwise."""
     for name in ("metrics", "devices"):
-        tables = [getattr(results, name).drop(columns="variant") for results in (found, stored)]
-        pd.testing.assert_frame_equal(*tables, rtol=1e-6, atol=1e-12)
+        assert_same_rows(getattr(found, name), getattr(stored, name))
+
+
+def assert_same_rows(found, stored):
+    """Another processor rounds otherwise, and format 1 did not record who was online."""
+    found = found[~found["metric"].str.endswith("_online")].reset_index(drop=True)
+    tables = [table.drop(columns="variant") for table in (found, stored)]
+    pd.testing.assert_frame_equal(*tables, rtol=1e-6, atol=1e-12)
 
 
 def test_the_folder_opens_whole(folder):
@@ -66,3 +72,16 @@ def test_the_checkpoint_resumes_alone_and_in_its_study(folder, caplog):
     (folder / "metrics.parquet").unlink()
     assert_close(devsim.run(folder / "scenario.yaml", folder, mix_code=True), stored)
     assert "starts again" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "saved",
+    sorted(STORED.parent.glob("format_*/checkpoints/*.safetensors")),
+    ids=lambda file: f"{file.parts[-3]}/{file.stem}",
+)
+def test_a_checkpoint_goes_on_as_it_would_have(saved, tmp_path):
+    expected = pd.read_parquet(saved.with_suffix(".parquet"))
+    simulation = devsim.Simulation.load(saved)
+    simulation.save(tmp_path / "again")
+    assert_same_rows(simulation.run().results.metrics, expected)
+    assert_same_rows(devsim.Simulation.load(tmp_path / "again").run().results.metrics, expected)

@@ -1,13 +1,16 @@
-"""Mangled input is read, or refused with an InputError. Nothing else may escape."""
+"""Mangled input is read, or refused with an InputError. Nothing else may escape.
+
+Each test also reads its input unmangled, so that refusing everything would not pass.
+"""
 
 import bz2
 import gzip
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from fractions import Fraction
 
 import pytest
-from hypothesis import event, given, settings
+from hypothesis import event, example, given, settings
 from hypothesis import strategies as st
 
 import devsim
@@ -61,8 +64,12 @@ def mangled(path, content, edits):
     return path
 
 
-def read(**keys):
-    with suppress(InputError):
+def refusable(is_mangled):
+    return suppress(InputError) if is_mangled else nullcontext()
+
+
+def read(edits, **keys):
+    with refusable(edits):
         trace = devsim.load({"contacts": {"kind": "trace", **keys}}).contacts.read()
         time, first, second = trace.contacts.time, trace.contacts.first, trace.contacts.second
         assert 0 <= time[0] <= time[-1] <= trace.end <= LONGEST and (time[1:] >= time[:-1]).all()
@@ -73,28 +80,31 @@ def read(**keys):
 
 @pytest.mark.parametrize("name", SAMPLES)
 @given(edits=EDITS, skip=st.booleans())
+@example(edits=[], skip=False)
 def test_each_layout(tmp_path, name, edits, skip):
     lines = SAMPLES[name].path.read_bytes().splitlines(keepends=True)
     short = b"".join(lines[:21] + lines[-1:])
-    read(
-        path=mangled(tmp_path / "trace", short, edits), skip_bad_rows=skip, **SAMPLES[name].options
-    )
+    path = mangled(tmp_path / "trace", short if edits else b"".join(lines), edits)
+    read(edits, path=path, skip_bad_rows=skip, **SAMPLES[name].options)
 
 
 @pytest.mark.parametrize("packing", PACKED)
-@given(EDITS)
+@given(edits=EDITS)
+@example(edits=[])
 def test_each_packing(tmp_path, packing, edits):
-    read(path=mangled(tmp_path / "trace", PACKED[packing]("t,i,j\n0,a,b\n5,b,c\n"), edits))
+    read(edits, path=mangled(tmp_path / "trace", PACKED[packing]("t,i,j\n0,a,b\n5,b,c\n"), edits))
 
 
-@given(EDITS)
+@given(edits=EDITS)
+@example(edits=[])
 def test_attributes(tmp_path, edits):
     table = SAMPLES["sample_table"].path.with_name("people.csv").read_bytes()
-    read(name="sample_table", attributes=mangled(tmp_path / "people", table, edits))
+    read(edits, name="sample_table", attributes=mangled(tmp_path / "people", table, edits))
 
 
 @pytest.mark.parametrize("kind", GRAPHS)
-@given(EDITS)
+@given(edits=EDITS)
+@example(edits=[])
 def test_graph_files(tmp_path, kind, edits):
     graph = {"kind": kind, "path": mangled(tmp_path / "graph", GRAPHS[kind].encode(), edits)}
     contacts = {
@@ -102,14 +112,16 @@ def test_graph_files(tmp_path, kind, edits):
         "graph": graph,
         "timing": {"kind": "poisson", "rates": "weights"},
     }
-    with suppress(InputError):
+    with refusable(edits):
         assert estimate(devsim.load({"duration": 1, "contacts": contacts})).devices >= 2
 
 
-@given(EDITS)
+@given(edits=EDITS)
+@example(edits=[])
 def test_a_scenario_file(tmp_path, edits):
-    with suppress(InputError):
-        devsim.load(mangled(tmp_path / "s.yaml", examples()["quickstart"].read_bytes(), edits))
+    with refusable(edits):
+        path = mangled(tmp_path / "s.yaml", examples()["quickstart"].read_bytes(), edits)
+        assert devsim.load(path).contacts.kind == "synthetic"
 
 
 @settings(max_examples=10 * settings().max_examples)
@@ -122,7 +134,8 @@ def test_a_scenario_file(tmp_path, edits):
     | st.booleans()
 )
 def test_any_duration_is_in_range_and_reads_back_or_is_refused(given):
-    with suppress(InputError):
+    is_valid = type(given) in (int, float) and 1 <= given <= 10**9
+    with refusable(not is_valid):
         length = Duration.parse(given)
         assert 0 <= length <= LONGEST and not isinstance(given, bool)
         assert Duration.parse(str(length)) == length

@@ -1,9 +1,11 @@
 """Any combination of kinds is refused before it starts, or runs and keeps the invariants."""
 
+from collections import Counter
+
 import jsonschema
 import numpy as np
 import pytest
-from hypothesis import event, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import devsim
@@ -166,17 +168,25 @@ def schema():
     return jsonschema.Draft202012Validator(json_schema())
 
 
-@settings(max_examples=2 * settings().max_examples)
-@given(scenarios(), ANY(TIMES))
-def test_random_scenarios(tmp_path, schema, data, pause):
-    schema.validate(data)
-    try:
-        estimate(scenario := devsim.load(data))
-    except InputError as refusal:
-        event("refused", str(refusal)[:60])
-        return
-    event("ran")
-    check(scenario, pause, tmp_path / "saved")
+def test_random_scenarios(tmp_path, schema):
+    outcomes, protocols = Counter(), set()
+
+    @settings(max_examples=2 * settings().max_examples)
+    @given(scenarios(), ANY(TIMES))
+    def refused_or_sound(data, pause):
+        schema.validate(data)
+        try:
+            estimate(scenario := devsim.load(data))
+        except InputError:
+            outcomes["refused"] += 1
+            return
+        check(scenario, pause, tmp_path / "saved")
+        outcomes["learning" if scenario.learning else "mixing"] += 1
+        protocols.add(scenario.protocol.kind)
+
+    refused_or_sound()
+    assert outcomes["refused"] < 0.6 * outcomes.total(), outcomes
+    assert outcomes["learning"] >= 10 and outcomes["mixing"] and len(protocols) >= 4
 
 
 def test_an_impulse_that_cannot_be_made_is_refused_before_the_run():

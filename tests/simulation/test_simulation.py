@@ -229,9 +229,9 @@ def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="damaged"):
         Simulation.load(path)
     with monkeypatch.context() as patch:
-        patch.setattr(store, "FORMAT", 2)
+        patch.setattr(store, "FORMAT", 99)
         simulation.save(path)
-    with pytest.raises(InputError, match="format 2"):
+    with pytest.raises(InputError, match="format 99"):
         Simulation.load(path)
 
 

@@ -1,5 +1,6 @@
 """The classic random graphs."""
 
+from collections.abc import Set
 from dataclasses import replace
 from itertools import combinations_with_replacement
 from typing import Annotated, Literal
@@ -35,6 +36,11 @@ class ErdosRenyi(Graph):
 
     mean_degree: float | None = Field(None, gt=0)
     """A device's expected number of neighbours."""
+
+    @classmethod
+    def not_inherited(cls, given: Set[str], is_same_kind: bool) -> Set[str]:
+        either = {"p", "mean_degree"}
+        return either if given & either else super().not_inherited(given, is_same_kind)
 
     def check(self) -> None:
         if (self.p is None) == (self.mean_degree is None):
@@ -172,6 +178,12 @@ class StochasticBlock(Graph):
 
     p: tuple[tuple[Probability, ...], ...] | None = None
     """In place of those two, a symmetric matrix with a row and a column for each block."""
+
+    @classmethod
+    def not_inherited(cls, given: Set[str], is_same_kind: bool) -> Set[str]:
+        if "p" in given:
+            return {"p_in", "p_out"}
+        return {"p"} if given & {"p_in", "p_out"} else super().not_inherited(given, is_same_kind)
 
     def check(self) -> None:
         if not 2 <= (nodes := sum(self.sizes)) <= MOST_NODES:

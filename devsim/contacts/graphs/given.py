@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any, Literal
 
@@ -36,6 +36,11 @@ class EdgeList(Graph):
 
     skip_bad_rows: bool = False
     """Drop and count malformed rows, rather than stop at the first."""
+
+    @classmethod
+    def not_inherited(cls, given: Set[str], is_same_kind: bool) -> Set[str]:
+        of_the_file = cls.model_fields.keys() - Graph.model_fields.keys()
+        return of_the_file if "path" in given else set()
 
     def draw(self, random: np.random.Generator) -> StaticGraph:
         from devsim.contacts.graphs.edge_list import read_edge_list

@@ -1,7 +1,7 @@
 """Static graphs: which pairs of devices can meet."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Self, overload
 
@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from devsim.contacts.graphs.pairs import pair_numbers, pairs_at
+from devsim.contacts.participants import components_note
 from devsim.core.arrays import Array, Floats, Indices
 from devsim.core.errors import InputError
 from devsim.core.settings import Component, Seed
@@ -86,13 +87,7 @@ class StaticGraph:
     def described(self, remedy: str) -> Self:
         """Return the graph with a note if it falls into pieces."""
         sizes = np.bincount(self.components())
-        if len(sizes) == 1:
-            return self
-        return self.noting(
-            f"The graph has {len(sizes):,} components, and the largest holds {sizes.max():,} of "
-            f"{len(self.ids):,} devices. Components never mix, so ipr_excess cannot fall below "
-            f"{(len(sizes) - 1) / len(self.ids):.2g}. {remedy}"
-        )
+        return self.noting(components_note("graph", sizes, remedy)) if len(sizes) > 1 else self
 
     def largest_component(self) -> Self:
         """Return the largest connected part. Its devices keep their names."""
@@ -139,6 +134,10 @@ class Graph(Component, ABC):
         """Also accept a bare NetworkX graph."""
         is_networkx = hasattr(data, "is_multigraph")
         return super().parse({"kind": "networkx", "data": data} if is_networkx else data, context)
+
+    @classmethod
+    def not_inherited(cls, given: Set[str], is_same_kind: bool) -> Set[str]:
+        return set() if is_same_kind else {"p"}  # It means something else in each kind.
 
     @abstractmethod
     def draw(self, random: np.random.Generator) -> StaticGraph:

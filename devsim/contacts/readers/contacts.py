@@ -11,10 +11,11 @@ from devsim.contacts.readers.cells import read_names, read_numbers
 from devsim.contacts.readers.delimited import matches
 from devsim.contacts.readers.inference import infer_contacts
 from devsim.contacts.readers.intervals import merged, pinged
-from devsim.contacts.readers.job import Found, Job, clock_step
+from devsim.contacts.readers.job import Found, Job
 from devsim.contacts.readers.roles import CONTACTS, Given, Roles
 from devsim.contacts.readers.table import Cells, Table
 from devsim.contacts.readers.times import Clocked, nanoseconds, read_times, unit_in_header
+from devsim.contacts.sampling import sampling_period
 from devsim.contacts.trace import in_order, refuse_too_many
 from devsim.core.arrays import Array, Indices, Times, kernel
 from devsim.core.errors import InputError
@@ -73,14 +74,14 @@ def _selected(job: Job, ids: Sequence[str], rows: Block, unit: int) -> Block:
 
 
 def _from_instants(job: Job, ids: Sequence[str], rows: Block, unit: int) -> Found:
-    step = clock_step(rows.time)
     rows = in_order(_selected(job, ids, rows, unit))
+    period = sampling_period(rows)
     inside = job.windowed(rows)
     distinct = _drop_repeats(inside.time, inside.first, inside.second)
     job.ledger.drop("outside the window", len(rows) - len(inside))
     job.ledger.drop("repeating a pair and an instant", len(inside) - distinct)
     refuse_too_many(distinct, "Use a window.")
-    return Found(ids, inside[:distinct], step)
+    return Found(ids, inside[:distinct], period)
 
 
 @kernel

@@ -4,12 +4,11 @@ import numpy as np
 
 from devsim.contacts.imports import Imported
 from devsim.contacts.network import Block
+from devsim.contacts.participants import participants
 from devsim.contacts.readers import contacts, positions, wifi
 from devsim.contacts.readers.job import Found, Job
 from devsim.contacts.readers.options import Recording
-from devsim.contacts.statistics import core_devices
 from devsim.contacts.trace import Trace
-from devsim.core.arrays import Array, Indices, kernel
 from devsim.core.errors import InputError
 from devsim.core.time import LONGEST, YEAR, readable
 
@@ -29,10 +28,7 @@ def read(options: Recording, data: bytes | None = None) -> Imported:
     """Read the file that `options` names, or `data` in its place."""
     job = Job(options, data)
     trace, origin = _in_window(job, READERS[options.format](job))
-    trace = _without_silent(job, trace)
-    if options.core:
-        trace = _core(job, trace)
-    trace = trace.noting(*job.ledger.sentences())
+    trace = participants(trace.noting(*job.ledger.sentences()), options.core, job.path.name)
     return Imported(trace, origin, job.ledger.rows, dict(job.ledger.dropped))
 
 
@@ -51,39 +47,3 @@ def _in_window(job: Job, found: Found) -> tuple[Trace, int]:
     until = None if events.until is None else events.until - origin
     events = Block(events.time - origin, events.first, events.second, until)
     return Trace(found.ids, events, end, job.attributes, found.resolution), origin
-
-
-def _without_silent(job: Job, trace: Trace) -> Trace:
-    active = _active(trace.size, trace.contacts.first, trace.contacts.second)
-    if active.all():
-        return trace
-    job.ledger.note(
-        f"{active.sum():,} of the file's {trace.size:,} devices have a contact and stay."
-    )
-    return trace.among(active)
-
-
-@kernel
-def _active(size: int, first: Indices, second: Indices) -> Array:
-    active, missing = np.zeros(size, np.bool_), size
-    for k in range(len(first)):
-        for device in (first[k], second[k]):
-            missing -= not active[device]
-            active[device] = True
-        if not missing:
-            break
-    return active
-
-
-def _core(job: Job, trace: Trace) -> Trace:
-    core = trace.among(core_devices(trace))
-    if core.size < 2:
-        raise InputError(
-            f"{job.path.name} has no core: no contact falls in the first three quarters of the "
-            "window. Turn `core` off, or move `start`."
-        )
-    job.ledger.note(
-        f"The core keeps {core.size:,} of {trace.size:,} devices, and {len(core.contacts):,} of "
-        f"{len(trace.contacts):,} contacts."
-    )
-    return core

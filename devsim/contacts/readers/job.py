@@ -15,7 +15,6 @@ from devsim.contacts.readers.options import Recording, moment
 from devsim.contacts.readers.roles import Given, Roles, Schema, assign
 from devsim.contacts.readers.table import Table, read_table
 from devsim.contacts.readers.times import FARTHEST, on_clock
-from devsim.contacts.trace import common_step
 from devsim.core.arrays import Array, Times
 from devsim.core.errors import InputError, suggest
 from devsim.core.time import SECOND, YEAR, Duration, readable
@@ -120,9 +119,3 @@ def _resolved(value: int | float | str, first: int, unit: int) -> int:
 def _show(time: int, unit: int) -> str:
     number = f"{time / unit:.15g}"
     return f"{number} ({np.datetime64(time // SECOND, 's')} UTC)" if time > 20 * YEAR else number
-
-
-def clock_step(times: Times) -> int | None:
-    """Return the step of the clock that gave these times, unless it is finer than a millisecond."""
-    step = common_step(times)
-    return step if step >= SECOND // 1000 else None

@@ -9,7 +9,7 @@ from devsim.contacts.network import NO_CONTACTS, Block
 from devsim.contacts.readers.cells import read_names
 from devsim.contacts.readers.contacts import read_spans
 from devsim.contacts.readers.intervals import spread
-from devsim.contacts.readers.job import Found, Job, clock_step
+from devsim.contacts.readers.job import Found, Job
 from devsim.contacts.readers.roles import VISITS
 from devsim.contacts.readers.table import Cells
 from devsim.contacts.trace import MOST_EVENTS, in_order, refuse_too_many
@@ -35,7 +35,7 @@ class Sessions(NamedTuple):
 
 
 def read_wifi(job: Job) -> Found:
-    ids, sessions, unit = _sessions(job)
+    ids, sessions, unit, usual = _sessions(job)
     width = int(job.options.bin or HOUR)
     chosen = job.select(ids, np.array([sessions.start.min(), sessions.end.max()]), unit)
     kept = job.keep(
@@ -44,12 +44,12 @@ def read_wifi(job: Job) -> Found:
         lasting_no_time=sessions.end > sessions.start,
     )
     job.ledger.note(f"A pair meets once every {Duration(width)} if it shares a place.")
-    step = clock_step(sessions.start)
     contacts = _co_located(sessions.where(kept), width) if kept.any() else NO_CONTACTS
-    return Found(ids, contacts, step)
+    return Found(ids, contacts, min(usual, width) or None)
 
 
-def _sessions(job: Job) -> tuple[list[str], Sessions, int]:
+def _sessions(job: Job) -> tuple[list[str], Sessions, int, int]:
+    """Return the ids, the sessions, the unit of time and the usual length of a session."""
     is_kth = job.options.format == "kth"
     table, roles = job.table(VISITS, usual=("t", "id", "place") if is_kth else None)
     ids, (client,) = read_names(Cells(table, roles["id"]))
@@ -61,7 +61,7 @@ def _sessions(job: Job) -> tuple[list[str], Sessions, int]:
     times, unit = read_spans(job, table, roles)
     client, place, start, *end = table.good(client, place, *times)
     if end:
-        return ids, Sessions(client, place, start, end[0]), unit
+        return ids, Sessions(client, place, start, end[0]), unit, int(np.median(end[0] - start))
     session = job.options.session
     job.ledger.note(f"A row opens a session of {session}, cut short by the client's next row.")
     order = np.lexsort((start, client))  # Of a client's rows at one instant, the last one holds.
@@ -69,7 +69,7 @@ def _sessions(job: Job) -> tuple[list[str], Sessions, int]:
     until = start + int(session)
     followed = np.flatnonzero(client[1:] == client[:-1])
     until[followed] = np.minimum(until[followed], start[followed + 1])
-    return ids, Sessions(client, place, start, until), unit
+    return ids, Sessions(client, place, start, until), unit, int(session)
 
 
 def _co_located(sessions: Sessions, width: int) -> Block:

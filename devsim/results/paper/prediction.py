@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import Field
 
 from devsim.diffusion import ipr
-from devsim.results import criteria, curves, style
+from devsim.results import curves, scores, style
 from devsim.results.results import Results
 from devsim.scenario.report import Drawing, Plot
 
@@ -27,18 +27,18 @@ class Prediction(Plot):
     def times(self, results: Results) -> pd.DataFrame:
         """Return each run's seconds to `mix` and to `learn`: NaN where it does not get there."""
         found = {}
-        for run, rows in results.metrics.sort_values("time").groupby(criteria.RUN):
+        for run, rows in results.metrics.sort_values("time").groupby(scores.RUN):
             mixed, learnt = (
                 rows.loc[rows["metric"] == metric, ["time", "value"]].to_numpy().T
                 for metric in ("ipr_excess", "accuracy")
             )
+            learning = scores.crossing(learnt[0], learnt[1], self.accuracy, np.inf)
             found[run] = (
                 ipr.crossing(mixed[0], mixed[1], self.ipr_excess),
-                criteria.crossing(learnt[0], learnt[1], self.accuracy),
+                learning.value if learning.reached else np.nan,
             )
-        index = pd.MultiIndex.from_tuples(list(found), names=criteria.RUN)
-        times = pd.DataFrame(list(found.values()), index, ["mix", "learn"], float)
-        return times.replace(criteria.NEVER, np.nan)
+        index = pd.MultiIndex.from_tuples(list(found), names=scores.RUN)
+        return pd.DataFrame(list(found.values()), index, ["mix", "learn"], float)
 
     def draw(self, results: Results) -> Iterator[Drawing]:
         every = self.times(results)

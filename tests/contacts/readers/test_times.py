@@ -80,7 +80,11 @@ def test_units(times):
 
 def test_fractions_of_unix_time_keep_their_step(load):
     rows = "".join(f"1700000000.{k},a,b\n" for k in (1, 2, 7))
-    assert load(f"t,i,j\n{rows}").trace.resolution == SECOND // 10
+    assert load(f"t,i,j\n{rows}").trace.contacts.time.tolist() == [
+        0,
+        SECOND // 10,
+        6 * SECOND // 10,
+    ]
 
 
 @pytest.mark.parametrize("header", ["Date Time i j\n", ""])
