@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from devsim.results.results import Results
 
 MOST_PAIRED = 40
-"""Beyond this many labels, each is set against the reference alone."""
+"""Beyond this many labels, each is set against the leader and the reference alone."""
 
 WIDEST_RESOLVED = 2.0
 """If the readings around a crossing are further apart than this factor, they only bound it."""
@@ -165,9 +165,10 @@ class _Contest:
             yield (*own, *means, reference.label, *comparison, entrant.reached, *bounds)
 
     def pairs(self) -> Iterator[tuple[Any, ...]]:
-        if len(self._placed) <= MOST_PAIRED:
-            for first, second in itertools.combinations(self._placed, 2):
-                yield (first.label, second.label, *self._compared(first, second))
+        pairs = itertools.combinations(self._placed, 2)
+        count = None if len(self._placed) <= MOST_PAIRED else len(self._placed) - 1
+        for first, second in itertools.islice(pairs, count):
+            yield (first.label, second.label, *self._compared(first, second))
 
     def _compared(self, one: Entrant, other: Entrant) -> tuple[Any, ...]:
         if one.bounds or other.bounds:

@@ -99,4 +99,6 @@ def _across_groups(ranking: Ranking) -> Iterator[str]:
 
 def _listed(labels: Iterable[str]) -> str:
     *others, last = labels
+    if len(others) >= MOST_SENTENCES:
+        others, last = others[:3], f"{len(others) - 2} others"
     return f"{', '.join(others)} and {last}" if others else last

@@ -153,6 +153,12 @@ def test_variants_are_ordered_on_the_replicates_that_all_have():
     assert verdicts(made_up(curves).rankings()["final_accuracy"]) == ["all leads, beyond noise."]
 
 
+def test_the_leader_of_very_many_is_still_set_against_noise():
+    noise = np.random.default_rng(0).normal(0.5, 0.01, (45, 3))
+    ranking = made_up({str(k): finals(*row) for k, row in enumerate(noise)}).rankings()
+    assert "within noise" in verdicts(ranking["final_accuracy"])[0]
+
+
 @pytest.mark.parametrize("count", [2, 5, 8])
 def test_equal_differences_get_the_sign_test(count):
     gaps = (np.arange(count) / 7 + 0.1) - np.arange(count) / 7
