@@ -77,16 +77,16 @@ def mixing(page):
 def fork_cost(scenario):
     simulation = devsim.Simulation(scenario, threads=1).run("4h")
     parameters = sum(p.numel() for p in simulation.devices[0].model.parameters())
-    bank = np.ones((len(simulation.devices), parameters), np.float32)
+    models = np.ones((len(simulation.devices), parameters), np.float32)
     change = {"protocol": "decdiff"}
-    copy, fork = seconds(bank.copy, 7), seconds(lambda: simulation.fork(change), 7)
+    copy, fork = seconds(models.copy, 7), seconds(lambda: simulation.fork(change), 7)
     tracemalloc.start()
     simulation.fork(change)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    yield "copy of the bank", f"{copy * 1e3:.0f} ms", f"{bank.nbytes / 1e6:.0f} MB"
+    yield "copy of the bank", f"{copy * 1e3:.0f} ms", f"{models.nbytes / 1e6:.0f} MB"
     yield "fork to DecDiff", f"{fork * 1e3:.0f} ms", f"{peak / 1e6:.0f} MB"
-    yield "ratio", f"{fork / copy:.2f}", f"{peak / bank.nbytes:.2f}"
+    yield "ratio", f"{fork / copy:.2f}", f"{peak / models.nbytes:.2f}"
 
 
 def main(trace, mnist):

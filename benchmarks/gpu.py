@@ -18,7 +18,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import devsim
 from benchmarks import measure, plain_loop
 from benchmarks.learning import HOUR, describe, operations, scenario_of
-from devsim.learning.gpu import processor
+from devsim.backends.gpu import processor
 from devsim.learning.isolation import single_threaded
 
 JOBS = {"mlp": {"replicates": 10}, "cnn": {"model": {"kind": "cnn"}}}
@@ -47,7 +47,7 @@ def run_side_by_side(gpu, simulations):
         finally:
             ended.release()
 
-    with single_threaded(), gpu.convoy.members(work, len(waiting)):
+    with single_threaded(), gpu.batcher.members(work, len(waiting)):
         for _ in simulations:
             ended.acquire()
     assert all(simulation.now == simulation.end for simulation in simulations)
@@ -86,7 +86,7 @@ def appendix(gpu, name, folder):
     with FlopCounterMode(display=False) as counter:
         device.model(torch.zeros(1, 1, 28, 28))
     steps = metrics.query("metric == 'train_steps'").groupby("replicate").value.max().sum()
-    judged = 2 * steps * len(device.fleet.bank.task.held_out)
+    judged = 2 * steps * len(device.population.models.task.held_out)
     cells = f"Appendix A x {scenario.replicates}", "", "", ""
     rate = judged * counter.get_total_flops() / whole
     return *cells, f"{whole:.1f} s, after {setup:.1f} s to set up", rate

@@ -27,9 +27,9 @@ def simulate(keys):
     building = seconds(lambda: built.append(devsim.Simulation(scenario, threads=1)))
     running = seconds(built[0].run)
     counts = built[0].results.metrics.groupby("metric").value.last()
-    bank = expected.devices * expected.parameters * 4
+    models = expected.devices * expected.parameters * 4
     events = counts["contacts"] + counts["train_steps"]
-    print(building, running, events, bank, expected.seconds, expected.memory)
+    print(building, running, events, models, expected.seconds, expected.memory)
 
 
 def row(devices, hours, folder):
@@ -39,12 +39,12 @@ def row(devices, hours, folder):
     keys["contacts"] = {"kind": "synthetic", "graph": graph, "timing": timing}
     keys["learning"]["partition"] = {"kind": "shared"}  # Full minibatches at every size.
     run = process("-m", "benchmarks.growth", json.dumps(keys))
-    building, running, events, bank, time, memory = map(float, run.output.split())
+    building, running, events, models, time, memory = map(float, run.output.split())
     return (
         f"{devices:,}",
         f"{hours} h",
         f"{running / events * 1e6:.0f} us",
-        f"{bank / 1e6:,.0f} MB",
+        f"{models / 1e6:,.0f} MB",
         f"{run.peak_megabytes:,.0f} MB ({memory / 1e6:,.0f})",
         f"{building + running:.1f} s ({time:.1f})",
     )

@@ -67,7 +67,7 @@ def scenario_of(job, folder):
 def describe(keys, simulation):
     """Return the job, and its contacts, data and split, as the plain loop takes them."""
     simulation.run(simulation.now)  # At time 0 this applies the intervention that sets its end.
-    task, block = simulation.devices[0].fleet.bank.task, simulation.network.contacts
+    task, block = simulation.devices[0].population.models.task, simulation.network.contacts
     probes = simulation.settings.probes.values()
     job = {
         "learning": keys["learning"],

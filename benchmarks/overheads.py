@@ -21,9 +21,9 @@ def many_devices(folder):
     yield "build", seconds(lambda: built.append(devsim.Simulation(bare)))
     yield "four simulated hours, without probes", seconds(built.pop().run)
     simulation = devsim.Simulation(devsim.load(keys)).run(0)
-    fleet = simulation.devices[0].fleet
+    population = simulation.devices[0].population
     for name, probe in simulation.settings.probes.items():
-        yield f"one reading of {name}", seconds(lambda p=probe: list(p.read(fleet)))
+        yield f"one reading of {name}", seconds(lambda p=probe: list(p.read(population)))
     yield "fork", seconds(simulation.fork)
     yield "save a checkpoint", seconds(lambda: simulation.save(folder / "saved"))
     yield "load it", seconds(lambda: devsim.Simulation.load(folder / "saved"))

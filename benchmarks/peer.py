@@ -41,7 +41,7 @@ def gossipy_run(simulation):
     adjacency[links.first, links.second] = adjacency[links.second, links.first] = 1
     network, nodes = StaticP2PNetwork(size, adjacency), {}
     for index, device in enumerate(simulation.devices):
-        own = device.fleet.bank.task.data.train[device.samples]
+        own = device.population.models.task.data.train[device.samples]
         data = torch.from_numpy(own.inputs("float32")).flatten(1), torch.from_numpy(own.labels)
         model, loss = TorchMLP(784, 10, (100,)), torch.nn.CrossEntropyLoss()
         handler = TorchModelHandler(model, torch.optim.SGD, {"lr": 0.05}, loss, local_epochs=0)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from devsim.scenario.report import Drawing, Plot
     from devsim.scenario.schema import Scenario
     from devsim.simulation import Simulation
-    from devsim.simulation.plugins import dataset, model, probe, protocol
+    from devsim.simulation.decorators import dataset, model, probe, protocol
     from devsim.study.api import load, read, report, run
     from devsim.study.plugins import load_plugin
 
@@ -36,7 +36,7 @@ _MODULES = {
     "scenario.report": "Drawing Plot",
     "scenario.schema": "Scenario",
     "simulation": "Simulation",
-    "simulation.plugins": "dataset model probe protocol",
+    "simulation.decorators": "dataset model probe protocol",
     "study.api": "load read report run",
     "study.plugins": "load_plugin",
 }

@@ -10,7 +10,7 @@ from devsim.core.time import SECOND
 from devsim.learning.data import Data, Samples
 from devsim.scenario.changes import changed
 from devsim.scenario.schema import Scenario
-from devsim.simulation import plugins
+from devsim.simulation import decorators
 
 
 class Crowded(Source):
@@ -37,7 +37,7 @@ class Crowded(Source):
         return trace.ending_at(duration or trace.end)
 
 
-@plugins.dataset("specks")
+@decorators.dataset("specks")
 def specks(count: int = 60, density: float = 0.3):
     """Byte images. With few pixels lit they take the sparse path."""
     random = np.random.default_rng(0)
@@ -47,7 +47,7 @@ def specks(count: int = 60, density: float = 0.3):
     return Data(samples[:count], samples[count:]).standardised(40, 70)
 
 
-@plugins.model("normed")
+@decorators.model("normed")
 def normed(shape, classes, dropout: float = 0.0):
     return nn.Sequential(
         *(nn.Conv2d(shape[0], 2, 3, bias=False), nn.BatchNorm2d(2), nn.Tanh(), nn.Flatten()),
@@ -73,12 +73,12 @@ class Awkward(nn.Module):
         return self.out(hidden * self.mask - self.level)
 
 
-@plugins.model("awkward")
+@decorators.model("awkward")
 def awkward(shape, classes):
     return Awkward(shape, classes)
 
 
-@plugins.protocol("clipped")
+@decorators.protocol("clipped")
 def clipped(own, peer, limit: float = 0.05):
     return own.add_(((peer - own) / 2).clamp(-limit, limit))
 

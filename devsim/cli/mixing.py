@@ -36,7 +36,7 @@ def mixing(
     from devsim.contacts.participants import noting_components
     from devsim.study import mixing_report
     from devsim.study.machine import cores
-    from devsim.study.mixing import Question, compare_with_null_models
+    from devsim.study.null_models import Question, compare_with_null_models
     from devsim.study.progress import progress
 
     if keep_all and source.core:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from devsim.contacts.network import Block, Links, Network
+from devsim.contacts.network import Block, Network, StaticLinks
 from devsim.contacts.shuffles import shuffled
 from devsim.contacts.trace import Trace
 from devsim.core.arrays import Array, Indices
@@ -27,11 +27,11 @@ class Severed(Network):
                 block = block[~severs(block.first, block.second)]
             yield block
 
-    def links(self) -> Links:
+    def links(self) -> StaticLinks:
         links = self._whole.links()
         for severs in self._cuts:
             kept = ~severs(links.first, links.second)
-            links = Links._make(column[kept] for column in links)
+            links = StaticLinks._make(column[kept] for column in links)
         return links
 
     def expected_contacts(self) -> float:

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from devsim.contacts.graphs.pairs import pair_count, pairs_at
 from devsim.contacts.graphs.static import MOST_LINKS, Nodes, Numbers
-from devsim.contacts.network import Block, Links, Network
+from devsim.contacts.network import Block, Network, StaticLinks
 from devsim.contacts.shuffles import shuffled
 from devsim.contacts.synthetic import Generated, refuse_endless
 from devsim.contacts.timings.timing import WINDOW_CONTACTS
@@ -98,14 +98,14 @@ class Walkers(Network):
     def link_count(self) -> int:
         return pair_count(self.size)
 
-    def links(self) -> Links:
+    def links(self) -> StaticLinks:
         if (count := self.link_count()) > MOST_LINKS:
             raise InputError(
                 f"Any of {count:,} pairs may meet, and at most {MOST_LINKS:,} links can be "
                 "listed. Use fewer devices."
             )
         rate = np.full(count, self._chance * SECOND / self._model.ping)
-        return Links(*pairs_at(np.arange(count)), rate)
+        return StaticLinks(*pairs_at(np.arange(count)), rate)
 
     def expected_contacts(self) -> float:
         return self._chance * self.link_count() * self._pings

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from devsim.core.arrays import Array, Floats, Indices, Times, kernel
+from devsim.core.arrays import Array, Floats, Indices, Integers, Times, kernel
 from devsim.core.errors import InputError, suggest
 from devsim.core.settings import Component
 from devsim.core.streams import Streams, subkey
@@ -74,7 +74,7 @@ def _tie_order(time: Times, first: Indices, second: Indices, key: int) -> Times:
     return order
 
 
-class Links(NamedTuple):
+class StaticLinks(NamedTuple):
     """The static graph, `first` < `second`, with each link's mean contacts per second."""
 
     first: Indices
@@ -112,7 +112,7 @@ class Network(ABC):
         """
 
     @abstractmethod
-    def links(self) -> Links:
+    def links(self) -> StaticLinks:
         """Return the links with their nominal rates or, for a recording, their measured ones."""
 
     def index_of(self, name: str) -> int:
@@ -128,7 +128,7 @@ class Network(ABC):
             raise InputError(f"The devices have no attribute '{name}'. {hint}")
         return np.asarray(known[name], str)
 
-    def degrees(self) -> Times:
+    def degrees(self) -> Integers:
         """Return each device's number of neighbours."""
         links = self.links()
         return np.bincount(np.concatenate([links.first, links.second]), minlength=self.size)

@@ -15,7 +15,7 @@ from devsim.contacts.participants import noting_components, participants
 from devsim.contacts.readers.options import Recording
 from devsim.contacts.shuffles import Shuffle, shuffled
 from devsim.contacts.trace import Trace
-from devsim.core.plugins import registrar
+from devsim.core.registration import registrar
 from devsim.core.seeding import seeded_without_torch
 from devsim.core.streams import Streams
 from devsim.core.time import readable

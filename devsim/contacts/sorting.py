@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from devsim.core.arrays import Array, Times
+from devsim.core.arrays import Array, Integers
 
 
-def sorted_with_order(keys: Times) -> tuple[Times, Array]:
+def sorted_with_order(keys: Integers) -> tuple[Integers, Array]:
     """Return `keys` sorted, and the stable order that sorts them.
 
     NumPy sorts values several times faster than it finds their order, so each key's leading bits

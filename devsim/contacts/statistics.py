@@ -6,7 +6,7 @@ import numpy as np
 
 from devsim.contacts.sorting import sorted_with_order
 from devsim.contacts.trace import Trace
-from devsim.core.arrays import Array, Indices, Times, kernel
+from devsim.core.arrays import Array, Indices, Integers, kernel
 from devsim.core.time import SECOND
 
 
@@ -22,13 +22,13 @@ def core_devices(trace: Trace) -> Array:
     return kept
 
 
-def component_sizes(trace: Trace) -> Times:
+def component_sizes(trace: Trace) -> Integers:
     sizes = np.bincount(_components(trace.size, trace.contacts.first, trace.contacts.second))
     return sizes[sizes > 0]
 
 
 @kernel
-def _components(size: int, first: Indices, second: Indices) -> Times:
+def _components(size: int, first: Indices, second: Indices) -> Integers:
     """Return the lowest device of each device's component. Union-find needs no sparse matrix."""
     root = np.arange(size)
     for k in range(len(first)):

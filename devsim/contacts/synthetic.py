@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from devsim.contacts.graphs import Graph, StaticGraph
-from devsim.contacts.network import Block, Links, Network, Source
+from devsim.contacts.network import Block, Network, Source, StaticLinks
 from devsim.contacts.shuffles import LINK_SHUFFLES, Shuffle, shuffled
 from devsim.contacts.timings import Timing
 from devsim.contacts.timings.poisson import Poisson
@@ -91,8 +91,10 @@ class FiringGraph(Network):
         self._rate = len(self._ends) * SECOND / timing.mean_interval
         self._refuse_absurd()
 
-    def links(self) -> Links:
-        return Links(self._ends[:, 0].copy(), self._ends[:, 1].copy(), SECOND / self._intervals)
+    def links(self) -> StaticLinks:
+        return StaticLinks(
+            self._ends[:, 0].copy(), self._ends[:, 1].copy(), SECOND / self._intervals
+        )
 
     def expected_contacts(self) -> float:
         return self._rate * self._warp.steady(self.end) / SECOND

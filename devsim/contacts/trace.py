@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from joblib import cpu_count
 
-from devsim.contacts.network import Block, Links, Network
+from devsim.contacts.network import Block, Network, StaticLinks
 from devsim.contacts.sorting import sorted_with_order
 from devsim.core import display
-from devsim.core.arrays import Array, Indices, Times, kernel
+from devsim.core.arrays import Array, Indices, Integers, Times, kernel
 from devsim.core.errors import InputError
 from devsim.core.streams import Streams
 from devsim.core.threads import Threads
@@ -98,12 +98,12 @@ class Trace(Network):
             block, rest = rest.split(rest.time[min(BLOCK_SIZE, len(rest)) - 1])
             yield block if self.ties is None else block.with_ties_shuffled(self.ties)
 
-    def links(self) -> Links:
+    def links(self) -> StaticLinks:
         pairs, counts = np.unique(self.pairs(), return_counts=True)
         first, second = (side.astype(np.int32) for side in np.divmod(pairs, self.size))
-        return Links(first, second, counts * (SECOND / (self.end or SECOND)))
+        return StaticLinks(first, second, counts * (SECOND / (self.end or SECOND)))
 
-    def pairs(self) -> Times:
+    def pairs(self) -> Integers:
         """Return a number for each contact that identifies its link, and sorts as the pair does."""
         return self.contacts.first.astype(np.int64) * self.size + self.contacts.second
 
@@ -159,7 +159,7 @@ def in_order(contacts: Block) -> Block:
 
 @kernel
 def _pack(
-    keys: Times, time: Times, first: Indices, second: Indices, start: int, step: int, bits: int
+    keys: Integers, time: Times, first: Indices, second: Indices, start: int, step: int, bits: int
 ) -> None:
     latest, steps = start, 0
     for k in range(len(keys)):
@@ -169,7 +169,9 @@ def _pack(
 
 
 @kernel
-def _unpack(keys: Times, first: Indices, second: Indices, start: int, step: int, bits: int) -> None:
+def _unpack(
+    keys: Integers, first: Indices, second: Indices, start: int, step: int, bits: int
+) -> None:
     """Fill in the pairs, and turn the keys into times."""
     mask = (1 << bits) - 1
     for k in range(len(keys)):

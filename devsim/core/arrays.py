@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Times = NDArray[np.int64]
+Integers = NDArray[np.int64]
 Indices = NDArray[np.int32]
 Floats = NDArray[np.floating[Any]]
 

@@ -97,7 +97,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _of_class(self, kind: type) -> list[Any]:
         # A decorator keeps the user's function in a class that it makes within devsim.
-        is_made = issubclass(kind, Component) and kind.__module__ == "devsim.core.plugins"
+        is_made = issubclass(kind, Component) and kind.__module__ == "devsim.core.registration"
         if not (self._reaches(kind.__module__) or is_made):
             return [kind.__module__, kind.__qualname__]
         members = [

@@ -22,13 +22,13 @@ class State:
     def __contains__(self, name: str) -> bool:
         return name in self.arrays or name in self._inherited
 
-    def claim(self, name: str, make: Callable[[], Array]) -> Array:
+    def get_or_create(self, name: str, make: Callable[[], Array]) -> Array:
         if name not in self.arrays:
             self.arrays[name] = self._inherited.pop(name) if name in self._inherited else make()
         return self.arrays[name]
 
     def zeros(self, name: str, shape: int | tuple[int, ...], dtype: DTypeLike = np.int64) -> Array:
-        return self.claim(name, lambda: np.zeros(shape, dtype))
+        return self.get_or_create(name, lambda: np.zeros(shape, dtype))
 
     def drop_unclaimed(self) -> None:
         """Free what was inherited for parts that this run does not have."""

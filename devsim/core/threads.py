@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-Task = TypeVar("Task")
+Item = TypeVar("Item")
 
 
 class Threads:
@@ -15,9 +15,9 @@ class Threads:
         self.count = count
         self._pool = ThreadPoolExecutor(max(count - 1, 1), thread_name_prefix="devsim")
 
-    def run(self, work: Callable[[Task], object], tasks: Sequence[Task]) -> None:
+    def run(self, work: Callable[[Item], object], tasks: Sequence[Item]) -> None:
         """Call `work` on every task, each thread taking the next as it comes free."""
-        waiting: SimpleQueue[Task] = SimpleQueue()
+        waiting: SimpleQueue[Item] = SimpleQueue()
         for task in tasks:
             waiting.put(task)
 

@@ -11,7 +11,7 @@ from devsim.core.errors import InputError
 from devsim.core.threads import Threads
 from devsim.core.time import readable
 from devsim.diffusion.groups import as_exchanges
-from devsim.diffusion.mixing import mix
+from devsim.diffusion.merging import mix
 
 _ONE_THREAD = Threads()
 

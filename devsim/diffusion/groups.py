@@ -3,7 +3,7 @@
 import numpy as np
 
 from devsim.contacts.network import Block
-from devsim.core.arrays import Array, Floats, Indices, Times, kernel
+from devsim.core.arrays import Array, Floats, Indices, Integers, kernel
 
 
 def as_exchanges(contacts: Block, devices: int) -> tuple[Block, Floats, Floats]:
@@ -40,7 +40,7 @@ def pool(rows: Floats, devices: Array, shares: Floats) -> None:
 
 
 @kernel
-def _root(parent: Times, device: int) -> int:
+def _root(parent: Integers, device: int) -> int:
     while parent[device] != device:
         parent[device] = parent[parent[device]]
         device = parent[device]
@@ -48,7 +48,7 @@ def _root(parent: Times, device: int) -> int:
 
 
 @kernel
-def group_roots(first: Indices, second: Indices, parent: Times) -> Times:
+def group_roots(first: Indices, second: Indices, parent: Integers) -> Integers:
     """Return the lowest device of each contact's connected group. `parent` starts as arange."""
     for k in range(len(first)):
         one, other = _root(parent, int(first[k])), _root(parent, int(second[k]))

@@ -1,6 +1,6 @@
 """The inverse participation ratio (Eq. 5): how few initial models each model is still made of.
 
-The state is one array with a row for each device, which `mix` updates like a bank of models.
+The state is one array with a row for each device, which `mix` updates like a store of models.
 Exactly, in float64, it is the influence matrix less 1/N. Sketched, in float32, it is that matrix
 times K columns of random signs over sqrt(K). Either way a row's sum of squares is the device's
 IPR less 1/N, with no cancellation, under any rule that moves models toward each other.

@@ -3,14 +3,14 @@
 import numpy as np
 from pydantic import ConfigDict, PositiveFloat
 
+from devsim.backends.population import Population
 from devsim.contacts.network import Network
 from devsim.core.arrays import Floats
 from devsim.core.settings import Settings
 from devsim.core.time import Duration
-from devsim.protocols.fleet import Fleet
 
 
-class Blow(Settings):
+class Perturbation(Settings):
     """The change that the init defines, such as `pretrained`'s, or else a random one."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -23,22 +23,22 @@ class Blow(Settings):
     def target(self, network: Network) -> int:
         return 0 if self.device is None else network.index_of(self.device)
 
-    def strike(self, fleet: Fleet) -> tuple[int, Floats]:
+    def apply(self, population: Population) -> tuple[int, Floats]:
         """Add the init's impulse, or a random one. Return the device and the change."""
-        device, task = self.target(fleet.network), fleet.bank.task
+        device, task = self.target(population.network), population.models.task
         change, size = task.settings.init.impulse(task), self.size
         if change is None:
             change, size = np.zeros(task.layout.size), size or 1.0
-            random = fleet.streams.generator("impulse", device, max(fleet.now, 0))
+            random = population.streams.generator("impulse", device, max(population.now, 0))
             change[: task.layout.parameter_count] = random.normal(size=task.layout.parameter_count)
         if size:
             change = change * (size / np.linalg.norm(change))
-        fleet.bank.weights[device] += fleet.bank.put(change)
-        fleet.protocol.on_impulse(fleet, device)
+        population.models.weights[device] += population.models.put(change)
+        population.protocol.on_impulse(population, device)
         return device, change
 
 
-class Impulse(Blow):
+class Impulse(Perturbation):
     """The one that probes follow. It comes after its instant's events or, at 0, before them."""
 
     at: Duration = Duration(0)

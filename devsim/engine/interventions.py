@@ -14,7 +14,7 @@ from devsim.core.errors import InputError
 from devsim.core.settings import Settings
 from devsim.core.streams import Streams
 from devsim.core.time import Duration
-from devsim.engine.impulse import Blow
+from devsim.engine.impulse import Perturbation
 from devsim.engine.selectors import Cut, Selector
 
 
@@ -46,7 +46,7 @@ class Intervention(Settings):
     """Stop contacts between groups."""
     reconnect: bool = False
     """Undo all earlier cuts."""
-    impulse: Blow | None = None
+    impulse: Perturbation | None = None
     """Change one device's model."""
     shuffle: Shuffle = ()
 
@@ -58,14 +58,16 @@ class Intervention(Settings):
         return self
 
 
-class Aftermath(NamedTuple):
+class InterventionEffects(NamedTuple):
     """What the interventions so far have done to who can meet whom."""
 
     network: Network
     away: Array
 
 
-def aftermath(done: Sequence[Intervention], original: Network, streams: Streams) -> Aftermath:
+def effects_of(
+    done: Sequence[Intervention], original: Network, streams: Streams
+) -> InterventionEffects:
     """Devices are selected on the original network, so a selector always names the same ones."""
     network, away = original, np.zeros(original.size, np.bool_)
     cuts: list[Severs] = []
@@ -82,4 +84,4 @@ def aftermath(done: Sequence[Intervention], original: Network, streams: Streams)
             network = shuffled_after(network, change.at, change.shuffle, streams)
         if change.impulse:
             change.impulse.target(original)
-    return Aftermath(Severed(network, cuts) if cuts else network, away)
+    return InterventionEffects(Severed(network, cuts) if cuts else network, away)

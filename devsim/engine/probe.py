@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from devsim.backends.population import Population
 from devsim.core.arrays import Floats, Times
 from devsim.core.errors import InputError
 from devsim.core.settings import Component, OneOrMore
 from devsim.core.time import Duration, Interval
-from devsim.protocols.fleet import Fleet
 
 if TYPE_CHECKING:
     from devsim.engine.impulse import Impulse
@@ -54,7 +54,7 @@ class Probe(Component, ABC):
     """Whether it is refused under a protocol that does not merge by scalar weights."""
     needs_impulse: ClassVar[bool] = False
     runs_on_gpu: ClassVar[bool] = False
-    """Whether it can read models when the bank's rows are tensors."""
+    """Whether it can read models when the store's rows are tensors."""
 
     @model_validator(mode="after")
     def _limit_readings(self) -> Self:
@@ -98,15 +98,15 @@ class Probe(Component, ABC):
         """Return how many samples a reading puts through each model, for the estimate of time."""
         return 0
 
-    def attach(self, fleet: Fleet, impulse: Impulse | None) -> None:
+    def attach(self, population: Population, impulse: Impulse | None) -> None:
         """Claim state. Called whenever a run is built, resumed or forked."""
 
-    def feel(self, fleet: Fleet, device: int, change: Floats) -> None:
+    def on_impulse(self, population: Population, device: int, change: Floats) -> None:
         """Take note that the impulse has just added `change` to a device's row."""
 
     @abstractmethod
-    def read(self, fleet: Fleet) -> Iterable[Reading]:
-        """Measure the fleet at `fleet.now` (-1 for the reading at time 0), without changing it."""
+    def read(self, population: Population) -> Iterable[Reading]:
+        """Measure at `population.now` (-1 for the reading at time 0), without changing anything."""
 
 
 def _evenly(end: int, points: int) -> Times:

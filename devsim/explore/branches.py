@@ -21,7 +21,7 @@ MOST_SNAPSHOTS = 8
 SNAPSHOT_BYTES = 300 * 10**6
 """What a branch may keep so as not to run again from the start when it is rewound."""
 
-Heed = Callable[..., None]
+CancelCheck = Callable[..., None]
 Series = Mapping[str, tuple[Array, Array]]
 
 
@@ -33,8 +33,10 @@ def simulate(scenario: Scenario) -> Simulation:
 class Replay:
     """A simulation, and its readings so far."""
 
-    def __init__(self, simulation: Simulation, times: Times, heed: Heed, frame: int = -1) -> None:
-        self.simulation, self.times, self._heed = simulation, times, heed
+    def __init__(
+        self, simulation: Simulation, times: Times, check_cancelled: CancelCheck, frame: int = -1
+    ) -> None:
+        self.simulation, self.times, self._check_cancelled = simulation, times, check_cancelled
         self.failure = ""
         self._dropped: dict[str, int] = {}
         """The frame at which an intervention ended each probe."""
@@ -43,7 +45,7 @@ class Replay:
     def advance(self) -> None:
         """Do the next frame. A failure ends this run, and leaves its readings."""
         try:
-            self.simulation.run(Duration(int(self.times[self.frame + 1])), self._heed)
+            self.simulation.run(Duration(int(self.times[self.frame + 1])), self._check_cancelled)
             self._record(self.frame + 1)
             self._publish(self.frame + 1)
         except CancelledError:
@@ -89,16 +91,21 @@ class Branch(Replay):
         name: str,
         simulation: Simulation,
         times: Times,
-        heed: Heed,
+        check_cancelled: CancelCheck,
         parent: "Branch | None" = None,
         start: int = 0,
     ) -> None:
-        super().__init__(simulation.run(Duration(int(times[start])), heed), times, heed, start)
+        super().__init__(
+            simulation.run(Duration(int(times[start])), check_cancelled),
+            times,
+            check_cancelled,
+            start,
+        )
         self.name, self.parent, self.start = name, parent, start
         self.colour = 0
         self.online: list[Array] = parent.online[:start] if parent else []
         self.activity: list[Activity] = (
-            parent.activity if parent else activity(simulation.network, times, 0, heed)
+            parent.activity if parent else activity(simulation.network, times, 0, check_cancelled)
         )
         self._surveyed = None if parent else simulation.network
         self._snapshots: dict[int, Simulation] = {}
@@ -114,7 +121,7 @@ class Branch(Replay):
             self.advance()
         simulation = self._copy_at(frame)
         simulation.intervene(**actions)
-        return Branch(name, simulation, self.times, self._heed, self, frame)
+        return Branch(name, simulation, self.times, self._check_cancelled, self, frame)
 
     def _copy_at(self, frame: int) -> Simulation:
         if frame == self.frame and not self.failure:
@@ -123,13 +130,13 @@ class Branch(Replay):
             copy = self._snapshots[max(earlier)].fork()
         else:
             copy = simulate(self.simulation.scenario)
-        return copy.run(Duration(int(self.times[frame])), self._heed)
+        return copy.run(Duration(int(self.times[frame])), self._check_cancelled)
 
     def _record(self, frame: int) -> None:
         simulation = self.simulation
         self.online = [*self.online, simulation.online]
         if simulation.network is not self._surveyed:  # An intervention may have changed it.
-            ahead = activity(simulation.network, self.times, frame + 1, self._heed)
+            ahead = activity(simulation.network, self.times, frame + 1, self._check_cancelled)
             self.activity, self._surveyed = self.activity[: frame + 1] + ahead, simulation.network
         if frame > self.start and frame % self._snapshot_every == 0:
             self._snapshots[frame] = simulation.fork()

@@ -42,7 +42,7 @@ class Exploration:
         self.scenario = watched(scenario, self.times, network.size)
         simulation = simulate(self.scenario)
         self.positions = positions(network.size, self.links)
-        self.branches = (Branch("original", simulation, self.times, self.worker.heed),)
+        self.branches = (Branch("original", simulation, self.times, self.worker.check_cancelled),)
 
     @property
     def reached(self) -> int:
@@ -94,7 +94,7 @@ class Exploration:
             self.spread = None
             source, size = self.network.ids[device], self.network.size
             scenario = following(branch.simulation.scenario, source, self.times, size)
-            self.spread = Replay(simulate(scenario), self.times, self.worker.heed)
+            self.spread = Replay(simulate(scenario), self.times, self.worker.check_cancelled)
             return self.spread
 
         return self.worker.submit(follow)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from devsim.contacts.network import Links, Network
+from devsim.contacts.network import Network, StaticLinks
 from devsim.core.arrays import Array, Floats, Times
 
 PAIRS_A_FRAME = 400
@@ -23,12 +23,12 @@ class Activity(NamedTuple):
 
 
 def activity(
-    network: Network, times: Times, first: int, heed: Callable[[], None]
+    network: Network, times: Times, first: int, check_cancelled: Callable[[], None]
 ) -> list[Activity]:
     """Return the activity of the frames from `first` on, in one pass over the contacts."""
     frames = [Activity()] * len(times)
     for block in network.blocks(int(times[first - 1]) + 1 if first else 0):
-        heed()
+        check_cancelled()
         edges = np.r_[0, block.time.searchsorted(times, "right")]
         for frame in np.flatnonzero(np.diff(edges)):
             own, earlier = block[edges[frame] : edges[frame + 1]], frames[frame]
@@ -38,7 +38,7 @@ def activity(
     return frames[first:]
 
 
-def positions(size: int, links: Links) -> Floats:
+def positions(size: int, links: StaticLinks) -> Floats:
     """Return a point within the unit disc for each device, near to those that it meets most."""
     points = _by_distances(size, links)
     if size <= SPRINGS_UP_TO:
@@ -51,7 +51,7 @@ def positions(size: int, links: Links) -> Floats:
     return disc
 
 
-def _by_distances(size: int, links: Links) -> Floats:
+def _by_distances(size: int, links: StaticLinks) -> Floats:
     """Pivot MDS (Brandes and Pich, 2006), which takes time in proportion to the links."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import shortest_path
@@ -67,7 +67,7 @@ def _by_distances(size: int, links: Links) -> Floats:
     return spread
 
 
-def _by_springs(start: Floats, links: Links) -> Floats:
+def _by_springs(start: Floats, links: StaticLinks) -> Floats:
     import networkx as nx
 
     graph = nx.empty_graph(len(start))

@@ -47,7 +47,7 @@ class Worker:
                 future.cancel()
             self._changed.notify()
 
-    def heed(self, _: float = 0.0) -> None:
+    def check_cancelled(self, _: float = 0.0) -> None:
         """Long jobs call this often, as their progress callback."""
         with self._changed:
             self._changed.wait_for(lambda: self._is_closed or not self._is_held)

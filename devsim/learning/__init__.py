@@ -1,1 +1,1 @@
-"""Data, models and the bank that trains them."""
+"""Data, models and the store that trains them."""

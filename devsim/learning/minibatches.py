@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from devsim.core.arrays import Array, Indices, Times, kernel
+from devsim.core.arrays import Array, Indices, Integers, Times, kernel
 from devsim.core.streams import subkey
 from devsim.learning.partitions import Holdings
 
@@ -16,7 +16,7 @@ class Steps:
 
     time: Times
     device: Indices
-    number: Times
+    number: Integers
 
     def __len__(self) -> int:
         return len(self.time)
@@ -24,7 +24,7 @@ class Steps:
     def __getitem__(self, which: slice | Array) -> "Steps":
         return Steps(self.time[which], self.device[which], self.number[which])
 
-    def turns(self) -> Times:
+    def turns(self) -> Integers:
         """Return how many steps of the same device precede each. They are sorted by device."""
         return np.arange(len(self)) - self.device.searchsorted(self.device)
 
@@ -36,7 +36,7 @@ class Sampler(NamedTuple):
 
 
 @kernel
-def minibatch(sampler: Sampler, device: int, number: int) -> Times:
+def minibatch(sampler: Sampler, device: int, number: int) -> Integers:
     """Return a uniform subset of a device's samples, by Floyd's algorithm.
 
     It depends on the device and the number alone. A lone sample comes twice, which leaves the

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from devsim.core.settings import Seed, Settings
-from devsim.learning import downloads, pretrained  # noqa: F401  Registers their kinds.
+from devsim.learning import downloads  # noqa: F401  Registers its kinds.
 from devsim.learning.clocks import Clock, PoissonClock
 from devsim.learning.datasets import Dataset, Digits
 from devsim.learning.inits import Init, Shared

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from pydantic import PositiveInt
 
+from devsim.backends.population import Population
 from devsim.core.arrays import Times
 from devsim.core.errors import DivergedError
 from devsim.core.time import readable
 from devsim.engine.probe import Probe, Reading
 from devsim.engine.readings import default_readings
-from devsim.protocols.fleet import Fleet
 
 if TYPE_CHECKING:
     from devsim.learning.task import Task
@@ -36,17 +36,19 @@ class Accuracy(Probe):
     def samples_scored(self, task: "Task") -> int:
         return len(task.data.test[: self.test_samples])
 
-    def read(self, fleet: Fleet) -> Iterator[Reading]:
-        bank = fleet.bank
-        samples = bank.task.data.test.some(self.test_samples, fleet.streams.generator("test set"))
-        scores = bank.scores(samples, np.arange(fleet.size))
+    def read(self, population: Population) -> Iterator[Reading]:
+        models = population.models
+        samples = models.task.data.test.some(
+            self.test_samples, population.streams.generator("test set")
+        )
+        scores = models.scores(samples, np.arange(population.size))
         for device in np.flatnonzero(~np.isfinite(scores[:, 1])).tolist():
             raise DivergedError(
-                f"The loss of device {fleet.network.ids[device]} stopped being finite at "
-                f"{readable(max(fleet.now, 0))}: its outputs overflow or are NaN. "
+                f"The loss of device {population.network.ids[device]} stopped being finite at "
+                f"{readable(max(population.now, 0))}: its outputs overflow or are NaN. "
                 "Lower learning.optimizer.lr or the initial gain."
             )
         yield Reading.mean_of("accuracy", scores[:, 0])
         yield Reading.mean_of("loss", scores[:, 1])
-        if fleet.counts_online and fleet.online.any():
-            yield Reading("accuracy_online", float(scores[fleet.online, 0].mean()))
+        if population.counts_online and population.online.any():
+            yield Reading("accuracy_online", float(scores[population.online, 0].mean()))

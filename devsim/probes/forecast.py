@@ -2,18 +2,20 @@
 
 import numpy as np
 
+from devsim.backends.population import Population
 from devsim.core.arrays import Array, Floats, Times
 from devsim.diffusion.laplacian import Kernel, kernel_of
-from devsim.protocols.fleet import Fleet
 
 
 class Forecast:
     """Rows, one for each device, that relax under the protocol's kernel once they are started."""
 
-    def __init__(self, fleet: Fleet, name: str, width: int) -> None:
-        self._network, self._weight = fleet.network, fleet.protocol.kernel_coefficient
-        self._rows = fleet.state.zeros(f"forecast/{name}", (fleet.size, width), np.float64)
-        self._time = fleet.state.claim(f"forecast/{name}/time", lambda: np.array([-1]))
+    def __init__(self, population: Population, name: str, width: int) -> None:
+        self._network, self._weight = population.network, population.protocol.kernel_coefficient
+        self._rows = population.state.zeros(
+            f"forecast/{name}", (population.size, width), np.float64
+        )
+        self._time = population.state.get_or_create(f"forecast/{name}/time", lambda: np.array([-1]))
         if self._weight is None:
             self._time[0] = -1
 

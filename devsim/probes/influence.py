@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 from pydantic import ConfigDict
 
+from devsim.backends.population import Population
 from devsim.core.arrays import Floats
 from devsim.engine.impulse import Impulse
 from devsim.engine.probe import Probe, Reading
 from devsim.probes.forecast import Forecast
-from devsim.protocols.fleet import Fleet
 
 
 class Influence(Probe):
@@ -28,19 +28,19 @@ class Influence(Probe):
     needs_models = False
     needs_coefficients = True
 
-    def attach(self, fleet: Fleet, impulse: Impulse | None) -> None:
-        shares, forecast = self._state(fleet)
-        if fleet.now < 0:
+    def attach(self, population: Population, impulse: Impulse | None) -> None:
+        shares, forecast = self._state(population)
+        if population.now < 0:
             forecast.start(shares, 0)
 
-    def read(self, fleet: Fleet) -> Iterator[Reading]:
-        shares, forecast = self._state(fleet)
+    def read(self, population: Population) -> Iterator[Reading]:
+        shares, forecast = self._state(population)
         yield Reading.mean_of("influence", shares[:, 0])
         if forecast.is_running:
-            yield Reading.mean_of("influence_kernel", forecast.at(fleet.now)[:, 0])
+            yield Reading.mean_of("influence_kernel", forecast.at(population.now)[:, 0])
 
-    def _state(self, fleet: Fleet) -> tuple[Floats, Forecast]:
-        source = 0 if self.source is None else fleet.network.index_of(self.source)
-        name = f"influence of {fleet.network.ids[source]}"
-        shares = fleet.follow(name, lambda: np.eye(fleet.size, 1, -source))
-        return shares, Forecast(fleet, name, 1)
+    def _state(self, population: Population) -> tuple[Floats, Forecast]:
+        source = 0 if self.source is None else population.network.index_of(self.source)
+        name = f"influence of {population.network.ids[source]}"
+        shares = population.follow(name, lambda: np.eye(population.size, 1, -source))
+        return shares, Forecast(population, name, 1)

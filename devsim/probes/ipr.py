@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from devsim.backends.population import Population
 from devsim.core.arrays import Floats
 from devsim.diffusion.ipr import default_columns, initial_state, read_ipr
 from devsim.engine.impulse import Impulse
 from devsim.engine.probe import Probe, Reading
-from devsim.protocols.fleet import Fleet
 
 
 class Ipr(Probe):
@@ -31,19 +31,21 @@ class Ipr(Probe):
         columns = self._columns(devices)
         return devices * (4 * columns if columns else 8 * devices)
 
-    def attach(self, fleet: Fleet, impulse: Impulse | None) -> None:
-        self._state(fleet)
+    def attach(self, population: Population, impulse: Impulse | None) -> None:
+        self._state(population)
 
-    def read(self, fleet: Fleet) -> Iterator[Reading]:
-        excess, error, devices = read_ipr(self._state(fleet))
-        yield Reading("ipr", excess + 1 / fleet.size, devices + 1 / fleet.size)
+    def read(self, population: Population) -> Iterator[Reading]:
+        excess, error, devices = read_ipr(self._state(population))
+        yield Reading("ipr", excess + 1 / population.size, devices + 1 / population.size)
         yield Reading("ipr_excess", excess, devices)
         yield Reading("ipr_error", error)
 
     def _columns(self, devices: int) -> int | None:
         return None if self.exact else self.columns or default_columns(devices)
 
-    def _state(self, fleet: Fleet) -> Floats:
-        columns = self._columns(fleet.size)
+    def _state(self, population: Population) -> Floats:
+        columns = self._columns(population.size)
         name = f"ipr sketch of {columns} columns" if columns else "ipr"
-        return fleet.follow(name, lambda: initial_state(fleet.size, columns, fleet.streams))
+        return population.follow(
+            name, lambda: initial_state(population.size, columns, population.streams)
+        )

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveInt
 
+from devsim.backends.population import Population
 from devsim.core.arrays import Floats, on_host
 from devsim.core.errors import InputError
 from devsim.core.streams import Streams
@@ -13,7 +14,6 @@ from devsim.engine.impulse import Impulse
 from devsim.engine.probe import Probe, Reading
 from devsim.learning.minibatches import Steps
 from devsim.probes.forecast import Forecast
-from devsim.protocols.fleet import Fleet
 
 
 class Residual(Probe):
@@ -41,33 +41,36 @@ class Residual(Probe):
     def width(self, parameters: int) -> int:
         return parameters if self.coordinates == "all" else min(self.coordinates, parameters)
 
-    def attach(self, fleet: Fleet, impulse: Impulse | None) -> None:
+    def attach(self, population: Population, impulse: Impulse | None) -> None:
         assert impulse is not None
-        fleet.bank.watchers.append(_Predictions(self, fleet, impulse.at).add_steps)
+        population.models.watchers.append(_Predictions(self, population, impulse.at).add_steps)
 
-    def feel(self, fleet: Fleet, device: int, change: Floats) -> None:
-        _Predictions(self, fleet).start(change, max(fleet.now, 0))
+    def on_impulse(self, population: Population, device: int, change: Floats) -> None:
+        _Predictions(self, population).start(change, max(population.now, 0))
 
-    def read(self, fleet: Fleet) -> Iterator[Reading]:
-        for name, residuals in _Predictions(self, fleet).residuals(fleet.now):
+    def read(self, population: Population) -> Iterator[Reading]:
+        for name, residuals in _Predictions(self, population).residuals(population.now):
             yield Reading.mean_of(f"residual_{name}", residuals)
 
 
 class _Predictions:
     """A view of the probe's arrays in the run's state."""
 
-    def __init__(self, probe: Residual, fleet: Fleet, since: int = 0) -> None:
-        count = fleet.bank.task.layout.parameter_count
+    def __init__(self, probe: Residual, population: Population, since: int = 0) -> None:
+        count = population.models.task.layout.parameter_count
         width = probe.width(count)
         random = Streams(probe.seed).generator("fingerprint")
         self._columns = np.sort(random.choice(count, width, replace=False))
-        self._weights = fleet.bank.weights
-        name, shape = f"residual on {width} coordinates of seed {probe.seed}", (fleet.size, width)
-        self._empirical = fleet.follow(name, lambda: np.zeros(shape), since)
-        self._realised = fleet.follow(f"{name}/realised", lambda: np.zeros(shape), since)
-        self._kernel = Forecast(fleet, f"{name}/kernel", width)
-        self._superposed = Forecast(fleet, f"{name}/superposed", width)
-        self._norm = fleet.state.zeros(f"{name}/norm", 1, np.float64)
+        self._weights = population.models.weights
+        name, shape = (
+            f"residual on {width} coordinates of seed {probe.seed}",
+            (population.size, width),
+        )
+        self._empirical = population.follow(name, lambda: np.zeros(shape), since)
+        self._realised = population.follow(f"{name}/realised", lambda: np.zeros(shape), since)
+        self._kernel = Forecast(population, f"{name}/kernel", width)
+        self._superposed = Forecast(population, f"{name}/superposed", width)
+        self._norm = population.state.zeros(f"{name}/norm", 1, np.float64)
 
     def start(self, impulse: Floats, time: int) -> None:
         self._norm[0] = np.linalg.norm(impulse[self._columns])

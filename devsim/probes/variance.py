@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from devsim.backends.population import Population
 from devsim.core.arrays import Floats, on_host, summing_kernel
 from devsim.engine.probe import Probe, Reading
-from devsim.protocols.fleet import Fleet
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,9 +26,9 @@ class Variance(Probe):
 
     runs_on_gpu = True
 
-    def read(self, fleet: Fleet) -> Iterator[Reading]:
-        bank, count = fleet.bank, fleet.bank.task.layout.parameter_count
-        sums = _on_gpu(bank.tensor[:, :count]) if bank.gpu else _on_cpu(fleet, count)
+    def read(self, population: Population) -> Iterator[Reading]:
+        models, count = population.models, population.models.task.layout.parameter_count
+        sums = _on_gpu(models.tensor[:, :count]) if models.gpu else _on_cpu(population, count)
         distance, mean, square = sums / count
         yield Reading.mean_of("variance", distance)
         yield Reading.mean_of("variance_within", square - mean**2)
@@ -43,14 +43,16 @@ def _on_gpu(rows: "Tensor") -> Floats:
     return on_host(sums)
 
 
-def _on_cpu(fleet: Fleet, count: int) -> Floats:
+def _on_cpu(population: Population, count: int) -> Floats:
     starts = range(0, count, COLUMNS)
-    sums = np.empty((len(starts), fleet.size, 3))
+    sums = np.empty((len(starts), population.size, 3))
 
     def add_up(tile: int) -> None:
-        _sums(fleet.bank.weights, starts[tile], min(starts[tile] + COLUMNS, count), sums[tile])
+        _sums(
+            population.models.weights, starts[tile], min(starts[tile] + COLUMNS, count), sums[tile]
+        )
 
-    fleet.threads.run(add_up, range(len(starts)))
+    population.threads.run(add_up, range(len(starts)))
     return np.asarray(sums.sum(0).T)
 
 

@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 from pydantic import NonNegativeInt
 
+from devsim.backends.population import Population
 from devsim.contacts.network import Block
-from devsim.core.arrays import Array, Floats, Indices, Times, kernel
+from devsim.core.arrays import Array, Floats, Indices, Integers, kernel
 from devsim.learning.minibatches import Steps
-from devsim.protocols.fleet import Fleet
 from devsim.protocols.protocol import LinearProtocol
 
 
@@ -23,21 +23,23 @@ class AgeWeighted(LinearProtocol):
     limit: NonNegativeInt | None = None
     """The limited merge: a model older by more than this replaces the other outright."""
 
-    def attach(self, fleet: Fleet) -> None:
-        fleet.state.zeros("protocol/age", fleet.size)
+    def attach(self, population: Population) -> None:
+        population.state.zeros("protocol/age", population.size)
 
-    def train(self, fleet: Fleet, steps: Steps) -> Array:
-        np.add.at(fleet.state.arrays["protocol/age"], steps.device, 1)
-        return super().train(fleet, steps)
+    def train(self, population: Population, steps: Steps) -> Array:
+        np.add.at(population.state.arrays["protocol/age"], steps.device, 1)
+        return super().train(population, steps)
 
-    def pulls(self, fleet: Fleet, contacts: Block) -> tuple[Floats, Floats]:
+    def pulls(self, population: Population, contacts: Block) -> tuple[Floats, Floats]:
         limit = np.inf if self.limit is None else float(self.limit)
-        pull = _pulls(fleet.state.arrays["protocol/age"], contacts.first, contacts.second, limit)
+        pull = _pulls(
+            population.state.arrays["protocol/age"], contacts.first, contacts.second, limit
+        )
         return pull, 1 - pull
 
 
 @kernel
-def _pulls(age: Times, first: Indices, second: Indices, limit: float) -> Floats:
+def _pulls(age: Integers, first: Indices, second: Indices, limit: float) -> Floats:
     pulls = np.empty(len(first))
     for k in range(len(first)):
         own, peer = age[first[k]], age[second[k]]

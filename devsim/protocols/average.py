@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from devsim.backends.population import Population
 from devsim.contacts.network import Block
-from devsim.protocols.fleet import Fleet
 from devsim.protocols.pairs import is_repeat
 from devsim.protocols.protocol import LinearProtocol
 
@@ -21,11 +21,11 @@ class Average(LinearProtocol):
     def kernel_coefficient(self) -> float:
         return self.weight
 
-    def pulls(self, fleet: Fleet, contacts: Block) -> tuple[float, float]:
+    def pulls(self, population: Population, contacts: Block) -> tuple[float, float]:
         return self.weight, self.weight
 
-    def merge(self, fleet: Fleet, contacts: Block) -> None:
-        if self.weight == 0.5 and fleet.has_models:
+    def merge(self, population: Population, contacts: Block) -> None:
+        if self.weight == 0.5 and population.has_models:
             # Two models that have just become equal stay so. Most real contacts are such repeats.
-            contacts = contacts[~is_repeat(contacts.first, contacts.second, fleet.size)]
-        super().merge(fleet, contacts)
+            contacts = contacts[~is_repeat(contacts.first, contacts.second, population.size)]
+        super().merge(population, contacts)

@@ -5,11 +5,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from devsim.backends.population import Population
 from devsim.contacts.network import Block
-from devsim.core.arrays import Array, Floats, Indices, Times, kernel
+from devsim.core.arrays import Array, Floats, Indices, Integers, Times, kernel
 from devsim.core.time import HOUR, Duration, Interval
 from devsim.learning.minibatches import Steps
-from devsim.protocols.fleet import Fleet
 from devsim.protocols.protocol import Protocol
 
 ORIGIN, STAMP, COPY = range(3)
@@ -18,11 +18,11 @@ ORIGIN, STAMP, COPY = range(3)
 class _Caches(NamedTuple):
     """Devices that carry the same version of a model share one copy of it."""
 
-    entries: Times
+    entries: Integers
     """Devices x capacity x (origin, stamp, copy), freshest first. Unused ones are -1."""
-    latest: Times
+    latest: Integers
     """The copy of each device's present model, or -1."""
-    holders: Times
+    holders: Integers
     """How many entries, and devices' `latest`, name each copy."""
 
 
@@ -46,74 +46,82 @@ class Cached(Protocol):
     def extra_rows(self) -> int:
         return self.capacity + 1
 
-    def exchange_bytes(self, fleet: Fleet) -> int:
-        return 2 * self.extra_rows * fleet.model_bytes
+    def exchange_bytes(self, population: Population) -> int:
+        return 2 * self.extra_rows * population.model_bytes
 
-    def attach(self, fleet: Fleet) -> None:
-        self._caches(fleet)
+    def attach(self, population: Population) -> None:
+        self._caches(population)
 
-    def _caches(self, fleet: Fleet) -> tuple[_Caches, Any]:
-        """Return the books, and the copies of models, which lie where the bank does."""
-        state, layout, name = fleet.state, fleet.bank.task.layout, f"protocol/cache{self.capacity}"
-        shape = fleet.size * self.extra_rows, layout.size
+    def _caches(self, population: Population) -> tuple[_Caches, Any]:
+        """Return the books, and the copies of models, which lie where the store does."""
+        state, layout, name = (
+            population.state,
+            population.models.task.layout,
+            f"protocol/cache{self.capacity}",
+        )
+        shape = population.size * self.extra_rows, layout.size
         caches = _Caches(
-            state.claim(f"{name}/entries", lambda: np.full((fleet.size, self.capacity, 3), -1)),
-            state.claim(f"{name}/latest", lambda: np.full(fleet.size, -1)),
+            state.get_or_create(
+                f"{name}/entries", lambda: np.full((population.size, self.capacity, 3), -1)
+            ),
+            state.get_or_create(f"{name}/latest", lambda: np.full(population.size, -1)),
             state.zeros(f"{name}/holders", shape[0]),
         )
-        return caches, fleet.bank.claim(f"{name}/copies", lambda: np.zeros(shape, layout.dtype))
+        return caches, population.models.get_or_create(
+            f"{name}/copies", lambda: np.zeros(shape, layout.dtype)
+        )
 
-    def merge(self, fleet: Fleet, contacts: Block) -> None:
-        (caches, copies), bank = self._caches(fleet), fleet.bank
+    def merge(self, population: Population, contacts: Block) -> None:
+        (caches, copies), models = self._caches(population), population.models
         uncopied = caches.latest < 0
         _trade(caches, contacts.time, contacts.first, contacts.second)
         devices = np.flatnonzero(uncopied & (caches.latest >= 0))
-        if bank.gpu:
-            copies[bank.put(caches.latest[devices])] = bank.weights[bank.put(devices)]
+        if models.gpu:
+            copies[models.put(caches.latest[devices])] = models.weights[models.put(devices)]
         else:
-            _copy(copies, caches.latest, bank.weights, devices)
+            _copy(copies, caches.latest, models.weights, devices)
 
-    def on_impulse(self, fleet: Fleet, device: int) -> None:
-        self._outdate_copies(fleet, np.array([device]))
+    def on_impulse(self, population: Population, device: int) -> None:
+        self._outdate_copies(population, np.array([device]))
 
-    def _outdate_copies(self, fleet: Fleet, devices: Array) -> None:
+    def _outdate_copies(self, population: Population, devices: Array) -> None:
         """Make devices whose models change send a new copy at their next contact."""
-        caches, _ = self._caches(fleet)
+        caches, _ = self._caches(population)
         outdated = caches.latest[devices]
         caches.holders[outdated[outdated >= 0]] -= 1
         caches.latest[devices] = -1
 
-    def train(self, fleet: Fleet, steps: Steps) -> Array:
-        (caches, _), bank = self._caches(fleet), fleet.bank
-        self._outdate_copies(fleet, np.unique(steps.device))
-        each = bank.task.settings.clock.steps
+    def train(self, population: Population, steps: Steps) -> Array:
+        (caches, _), models = self._caches(population), population.models
+        self._outdate_copies(population, np.unique(steps.device))
+        each = models.task.settings.clock.steps
         oldest, tick = steps.time - int(self.max_age), steps.turns() // each
         # Once a device's whole cache is too old, the rest of its steps can go in one batch.
         absorbs = caches.entries[steps.device, 0, STAMP] >= np.maximum(oldest, 0)
         finite = np.empty(len(steps), np.bool_)
         for turn in range(tick[absorbs].max(initial=-1) + 1):
             due = np.flatnonzero(absorbs & (tick == turn))
-            finite[due] = bank.train(steps[due])
-            self._absorb(fleet, steps.device[due[::each]], oldest[due[::each]])
-        finite[~absorbs] = bank.train(steps[~absorbs])
+            finite[due] = models.train(steps[due])
+            self._absorb(population, steps.device[due[::each]], oldest[due[::each]])
+        finite[~absorbs] = models.train(steps[~absorbs])
         return finite
 
-    def _absorb(self, fleet: Fleet, devices: Indices, oldest: Times) -> None:
+    def _absorb(self, population: Population, devices: Indices, oldest: Times) -> None:
         """Take a running mean over each device's cache, an entry at a time."""
-        (caches, copies), bank = self._caches(fleet), fleet.bank
-        which, pulls = _running_means(caches, bank.task.holdings.size, devices, oldest)
-        if not bank.gpu:
-            return fleet.threads.run(
+        (caches, copies), models = self._caches(population), population.models
+        which, pulls = _running_means(caches, models.task.holdings.size, devices, oldest)
+        if not models.gpu:
+            return population.threads.run(
                 lambda part: _approach(
-                    bank.weights, copies, devices[part], which[part], pulls[part]
+                    models.weights, copies, devices[part], which[part], pulls[part]
                 ),
-                fleet.threads.shares(len(devices)),
+                population.threads.shares(len(devices)),
             )
-        own, pulls = bank.put(devices), pulls.astype(bank.task.layout.dtype)
-        rows = bank.tensor[own]
-        for copy, pull in zip(bank.put(which.T), bank.put(pulls.T[..., None]), strict=True):
+        own, pulls = models.put(devices), pulls.astype(models.task.layout.dtype)
+        rows = models.tensor[own]
+        for copy, pull in zip(models.put(which.T), models.put(pulls.T[..., None]), strict=True):
             rows.lerp_(copies[copy], pull)
-        bank.tensor[own] = rows
+        models.tensor[own] = rows
         return None
 
 
@@ -138,7 +146,7 @@ def _trade(caches: _Caches, time: Times, first: Indices, second: Indices) -> Non
 
 
 @kernel
-def _keep_freshest(cache: Times, device: int, offers: Times, holders: Times) -> None:
+def _keep_freshest(cache: Integers, device: int, offers: Integers, holders: Integers) -> None:
     """Refill a cache with one entry for each other origin. Ties go to the lower origin."""
     open_ = (offers[:, ORIGIN] >= 0) & (offers[:, ORIGIN] != device)
     for entry in cache:
@@ -158,7 +166,7 @@ def _keep_freshest(cache: Times, device: int, offers: Times, holders: Times) -> 
 
 
 @kernel
-def _copy(copies: Floats, latest: Times, rows: Floats, devices: Times) -> None:
+def _copy(copies: Floats, latest: Integers, rows: Floats, devices: Integers) -> None:
     for device in devices:
         copy, row = copies[latest[device]], rows[device]
         for column in range(len(row)):
@@ -167,8 +175,8 @@ def _copy(copies: Floats, latest: Times, rows: Floats, devices: Times) -> None:
 
 @kernel
 def _running_means(
-    caches: _Caches, sizes: Times, devices: Indices, oldest: Times
-) -> tuple[Times, Floats]:
+    caches: _Caches, sizes: Integers, devices: Indices, oldest: Times
+) -> tuple[Integers, Floats]:
     """Return the copy in each entry of each device's cache, and the pull toward it."""
     shape = len(devices), caches.entries.shape[1]
     which, pulls = np.zeros(shape, np.int64), np.zeros(shape)
@@ -182,7 +190,9 @@ def _running_means(
 
 
 @kernel
-def _approach(rows: Floats, copies: Floats, devices: Indices, which: Times, pulls: Floats) -> None:
+def _approach(
+    rows: Floats, copies: Floats, devices: Indices, which: Integers, pulls: Floats
+) -> None:
     for k, device in enumerate(devices):
         for slot in np.flatnonzero(pulls[k]):
             row, other, pull = rows[device], copies[which[k, slot]], rows.dtype.type(pulls[k, slot])

@@ -4,10 +4,10 @@ from typing import Literal
 
 import numpy as np
 
+from devsim.backends.population import Population
 from devsim.core.arrays import Array
 from devsim.learning.minibatches import Steps
 from devsim.learning.partitions import Holdings
-from devsim.protocols.fleet import Fleet
 from devsim.protocols.isolated import Contactless
 
 
@@ -22,19 +22,19 @@ class Central(Contactless):
     def has_coefficients(self) -> bool:
         return False
 
-    def attach(self, fleet: Fleet) -> None:
-        self._show(fleet)
+    def attach(self, population: Population) -> None:
+        self._show(population)
 
-    def train(self, fleet: Fleet, steps: Steps) -> Array:
-        sampler = fleet.bank.task.sampler
+    def train(self, population: Population, steps: Steps) -> Array:
+        sampler = population.models.task.sampler
         pooled = sampler._replace(holdings=Holdings.in_common(sampler.holdings.pool, 1))
         order = np.argsort(steps.time, kind="stable")
-        own = Steps(steps.time, 0 * steps.device, steps.number * fleet.size + steps.device)
+        own = Steps(steps.time, 0 * steps.device, steps.number * population.size + steps.device)
         finite = np.empty(len(steps), np.bool_)
-        finite[order] = fleet.bank.train(own[order], pooled)
-        self._show(fleet)
+        finite[order] = population.models.train(own[order], pooled)
+        self._show(population)
         return finite
 
-    def _show(self, fleet: Fleet) -> None:
-        for array in (fleet.bank.weights, fleet.bank.rows.counters):
+    def _show(self, population: Population) -> None:
+        for array in (population.models.weights, population.models.rows.counters):
             array[1:] = array[0]

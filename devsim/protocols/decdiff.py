@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from devsim.backends.population import Population
 from devsim.contacts.network import Block
-from devsim.core.arrays import Array, Floats, Indices, Times, kernel, summing_kernel
-from devsim.protocols.fleet import Fleet
+from devsim.core.arrays import Array, Floats, Indices, Integers, kernel, summing_kernel
 from devsim.protocols.pairs import on_gpu, spread
 from devsim.protocols.protocol import Protocol
 
@@ -39,30 +39,32 @@ class DecDiff(Protocol):
         """The share of the gap to the peer at which the mean lies."""
         return 0.5 if self.include_self else 1.0
 
-    def merge(self, fleet: Fleet, contacts: Block) -> None:
-        edges = fleet.bank.task.layout.edges
+    def merge(self, population: Population, contacts: Block) -> None:
+        edges = population.models.task.layout.edges
         if self.norm == "model":
             edges = edges[[0, -1]]
-        if fleet.bank.gpu:
-            pulls = on_gpu(fleet).approach(fleet.bank.tensor, contacts, edges, self.s / self._reach)
+        if population.models.gpu:
+            pulls = on_gpu(population).approach(
+                population.models.tensor, contacts, edges, self.s / self._reach
+            )
         else:
-            pulls = self._on_cpu(fleet, contacts, edges)
-        fleet.mix_followers(contacts, pulls, pulls)
+            pulls = self._on_cpu(population, contacts, edges)
+        population.mix_followers(contacts, pulls, pulls)
 
-    def _on_cpu(self, fleet: Fleet, contacts: Block, edges: Times) -> Floats:
-        rows, pulls = fleet.bank.weights, np.empty(len(contacts))
+    def _on_cpu(self, population: Population, contacts: Block, edges: Integers) -> Floats:
+        rows, pulls = population.models.weights, np.empty(len(contacts))
 
         def approach(which: Array) -> None:
             first, second = contacts.first[which], contacts.second[which]
             pulls[which] = _approach(rows, edges, first, second, self._reach, self.s)
 
-        spread(fleet, contacts, approach)
+        spread(population, contacts, approach)
         return pulls
 
 
 @kernel
 def _approach(
-    rows: Floats, edges: Times, first: Indices, second: Indices, reach: float, s: float
+    rows: Floats, edges: Integers, first: Indices, second: Indices, reach: float, s: float
 ) -> Floats:
     pulls = np.empty(len(first))
     for k in range(len(first)):

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
+from devsim.backends.population import Population
 from devsim.core.time import HOUR, Duration, Interval
-from devsim.protocols.fleet import Fleet
 from devsim.protocols.isolated import Contactless
 
 
@@ -26,10 +26,14 @@ class FedAvg(Contactless):
     def round_interval(self) -> int:
         return self.every
 
-    def hold_round(self, fleet: Fleet) -> None:
-        devices = np.flatnonzero(fleet.online)
-        sizes = fleet.bank.task.holdings.size if fleet.has_models else np.ones(fleet.size)
+    def hold_round(self, population: Population) -> None:
+        devices = np.flatnonzero(population.online)
+        sizes = (
+            population.models.task.holdings.size
+            if population.has_models
+            else np.ones(population.size)
+        )
         if total := sizes[devices].sum():
-            fleet.pool(devices, sizes[devices] / total)
-            if fleet.has_models:
-                fleet.tally("bytes")[0] += 2 * len(devices) * fleet.model_bytes
+            population.pool(devices, sizes[devices] / total)
+            if population.has_models:
+                population.counter("bytes")[0] += 2 * len(devices) * population.model_bytes

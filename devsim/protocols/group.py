@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from devsim.backends.population import Population
 from devsim.contacts.network import Block
 from devsim.diffusion.groups import as_exchanges
-from devsim.protocols.fleet import Fleet
 from devsim.protocols.protocol import Protocol
 
 
@@ -20,5 +20,5 @@ class Group(Protocol):
     def has_coefficients(self) -> bool:
         return True
 
-    def merge(self, fleet: Fleet, contacts: Block) -> None:
-        fleet.mix(*as_exchanges(contacts, fleet.size))
+    def merge(self, population: Population, contacts: Block) -> None:
+        population.mix(*as_exchanges(contacts, population.size))

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from devsim.backends.population import Population
 from devsim.contacts.network import Block
-from devsim.protocols.fleet import Fleet
 from devsim.protocols.protocol import Protocol
 
 
@@ -18,7 +18,7 @@ class Contactless(Protocol):
     def has_coefficients(self) -> bool:
         return True
 
-    def merge(self, fleet: Fleet, contacts: Block) -> None:
+    def merge(self, population: Population, contacts: Block) -> None:
         """Contacts change nothing."""
 
 

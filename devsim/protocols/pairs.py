@@ -7,38 +7,41 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from devsim.backends.population import Population
 from devsim.contacts.network import Block
-from devsim.core.arrays import Array, Indices, Times, kernel
+from devsim.core.arrays import Array, Indices, Integers, Times, kernel
 from devsim.core.streams import subkey
 from devsim.diffusion.groups import group_roots
-from devsim.protocols.fleet import Fleet
 
 if TYPE_CHECKING:
-    from devsim.learning.gpu.rounds import InRounds
+    from devsim.backends.gpu.rounds import InRounds
 
 WORK_PER_THREAD = 200_000
 """Parameters times contacts: less than this is not worth handing to another thread."""
 
 
-def spread(fleet: Fleet, contacts: Block, work: Callable[[Array], None]) -> None:
+def spread(population: Population, contacts: Block, work: Callable[[Array], None]) -> None:
     """Call `work`, in threads, on the positions of lists of contacts that share no device."""
-    if fleet.threads.count == 1 or len(contacts) * fleet.bank.weights.shape[1] < WORK_PER_THREAD:
+    if (
+        population.threads.count == 1
+        or len(contacts) * population.models.weights.shape[1] < WORK_PER_THREAD
+    ):
         return work(np.arange(len(contacts)))
-    roots = group_roots(contacts.first, contacts.second, np.arange(fleet.size))
+    roots = group_roots(contacts.first, contacts.second, np.arange(population.size))
     _, group, sizes = np.unique(roots, return_inverse=True, return_counts=True)
-    lists = 4 * fleet.threads.count
+    lists = 4 * population.threads.count
     dealt = (np.argsort(np.argsort(-sizes)) % lists)[group]
     by_group = np.argsort(group, kind="stable")  # A group's rows then stay in cache.
     shares = [by_group[dealt[by_group] == k] for k in range(min(lists, len(sizes)))]
-    return fleet.threads.run(work, shares)
+    return population.threads.run(work, shares)
 
 
-def on_gpu(fleet: Fleet) -> InRounds:
-    """Return what merges lists of contacts for a fleet whose bank is on a GPU."""
-    from devsim.learning.gpu.merging import merger
+def on_gpu(population: Population) -> InRounds:
+    """Return what merges lists of contacts for a population whose store is on a GPU."""
+    from devsim.backends.gpu.merging import merger
 
-    assert fleet.bank.gpu
-    return merger(fleet.bank.gpu, fleet.bank.task.settings.dtype)
+    assert population.models.gpu
+    return merger(population.models.gpu, population.models.task.settings.dtype)
 
 
 @kernel
@@ -52,9 +55,9 @@ def is_repeat(first: Indices, second: Indices, devices: int) -> Array:
     return repeat
 
 
-def choose(fleet: Fleet, purpose: str, contacts: Block, options: int) -> Times:
+def choose(population: Population, purpose: str, contacts: Block, options: int) -> Integers:
     """Return a random number below `options` for each contact, fixed by its time and pair."""
-    key = fleet.streams.key(purpose)
+    key = population.streams.key(purpose)
     return _keys(key, contacts.time, contacts.first, contacts.second) % options
 
 
@@ -64,7 +67,7 @@ def contact_key(key: int, time: int, first: int, second: int) -> int:
 
 
 @kernel
-def _keys(key: int, time: Times, first: Indices, second: Indices) -> Times:
+def _keys(key: int, time: Times, first: Indices, second: Indices) -> Integers:
     keys = np.empty(len(time), np.int64)
     for k in range(len(time)):
         keys[k] = contact_key(key, time[k], first[k], second[k])

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from devsim.backends.population import Population
 from devsim.contacts.network import Block
-from devsim.protocols.fleet import Fleet
 from devsim.protocols.pairs import choose
 from devsim.protocols.protocol import Protocol
 
@@ -19,12 +19,12 @@ class Partitioned(Protocol):
 
     runs_on_gpu = True
 
-    def exchange_bytes(self, fleet: Fleet) -> int:
-        return 2 * fleet.model_bytes // self.parts
+    def exchange_bytes(self, population: Population) -> int:
+        return 2 * population.model_bytes // self.parts
 
-    def merge(self, fleet: Fleet, contacts: Block) -> None:
-        size = fleet.bank.task.layout.size
-        chosen = choose(fleet, "part", contacts, self.parts)
+    def merge(self, population: Population, contacts: Block) -> None:
+        size = population.models.task.layout.size
+        chosen = choose(population, "part", contacts, self.parts)
         for part in set(chosen.tolist()):
             start, stop = (size * edge // self.parts for edge in (part, part + 1))
-            fleet.bank.mix(contacts[chosen == part], 0.5, 0.5, range(start, stop))
+            population.models.mix(contacts[chosen == part], 0.5, 0.5, range(start, stop))

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from devsim.backends.population import Population
 from devsim.contacts.network import Block
 from devsim.core.arrays import Array
 from devsim.core.settings import Component
-from devsim.diffusion.mixing import Pull
+from devsim.diffusion.merging import Pull
 from devsim.learning.minibatches import Steps
-from devsim.protocols.fleet import Fleet
 from devsim.protocols.pairs import on_gpu, spread
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Protocol(Component, ABC):
     """What two devices do when they meet.
 
     Calls come in batches. Each device sees its own steps and contacts in order of time, but
-    different devices may be at different times. Keep what changes in `fleet.state`.
+    different devices may be at different times. Keep what changes in `population.state`.
     """
 
     default_kind = "average"
@@ -36,7 +36,7 @@ class Protocol(Component, ABC):
     starts_from_one_model: ClassVar[bool] = False
     """Whether all devices start equal, whatever the init."""
     runs_on_gpu: ClassVar[bool] = False
-    """Whether it works when the bank's rows are tensors, as they are if `fleet.bank.gpu` is set."""
+    """Whether it works when rows are tensors, as on a GPU."""
 
     @property
     def has_coefficients(self) -> bool:
@@ -63,25 +63,25 @@ class Protocol(Component, ABC):
         """How many more copies of a model each device keeps, for the estimate of memory."""
         return 0
 
-    def attach(self, fleet: Fleet) -> None:
+    def attach(self, population: Population) -> None:
         """Claim state. Called whenever a run is built, resumed or forked."""
 
-    def exchange_bytes(self, fleet: Fleet) -> int:
+    def exchange_bytes(self, population: Population) -> int:
         """Return what one exchange sends, in both directions together."""
-        return 2 * fleet.model_bytes
+        return 2 * population.model_bytes
 
-    def train(self, fleet: Fleet, steps: Steps) -> Array:
+    def train(self, population: Population, steps: Steps) -> Array:
         """Take steps, sorted by device and then time. Return which left finite weights."""
-        return fleet.bank.train(steps)
+        return population.models.train(steps)
 
     @abstractmethod
-    def merge(self, fleet: Fleet, contacts: Block) -> None:
+    def merge(self, population: Population, contacts: Block) -> None:
         """Apply contacts in order. Both ends use what they held before the contact."""
 
-    def hold_round(self, fleet: Fleet) -> None:
+    def hold_round(self, population: Population) -> None:
         """Act on all online devices at once. For them it counts as a merge."""
 
-    def on_impulse(self, fleet: Fleet, device: int) -> None:
+    def on_impulse(self, population: Population, device: int) -> None:
         """Take note that an impulse has just changed a device's model."""
 
 
@@ -96,32 +96,32 @@ class LinearProtocol(Protocol):
         return True
 
     @abstractmethod
-    def pulls(self, fleet: Fleet, contacts: Block) -> tuple[Pull, Pull]:
+    def pulls(self, population: Population, contacts: Block) -> tuple[Pull, Pull]:
         """Return the peer's weight for the first and for the second device of each contact."""
 
-    def merge(self, fleet: Fleet, contacts: Block) -> None:
-        fleet.mix(contacts, *self.pulls(fleet, contacts))
+    def merge(self, population: Population, contacts: Block) -> None:
+        population.mix(contacts, *self.pulls(population, contacts))
 
 
 class PairProtocol(Protocol):
-    """A protocol that changes two rows of `fleet.bank.weights` itself, a contact at a time."""
+    """A protocol that changes two rows of the store itself, a contact at a time."""
 
     @abstractmethod
-    def exchange(self, fleet: Fleet, first: int, second: int, time: int) -> None:
+    def exchange(self, population: Population, first: int, second: int, time: int) -> None:
         """Merge two devices. Other threads may be merging other devices meanwhile."""
 
-    def exchanged(self, fleet: Fleet, pairs: Tensor, ends: Tensor) -> Tensor:
+    def exchanged(self, population: Population, pairs: Tensor, ends: Tensor) -> Tensor:
         """For a GPU: return new weights for `pairs`, a copy of the rows of the devices `ends`.
 
         `ends` is contacts x 2, and holds no device twice. Set `runs_on_gpu` along with this.
         """
         raise NotImplementedError
 
-    def merge(self, fleet: Fleet, contacts: Block) -> None:
-        if fleet.bank.gpu:
-            rows = fleet.bank.tensor
-            for _, ends in on_gpu(fleet).rounds(rows, contacts):
-                rows[ends] = self.exchanged(fleet, rows[ends], ends)
+    def merge(self, population: Population, contacts: Block) -> None:
+        if population.models.gpu:
+            rows = population.models.tensor
+            for _, ends in on_gpu(population).rounds(rows, contacts):
+                rows[ends] = self.exchanged(population, rows[ends], ends)
             return
 
         def exchange_each(which: Array) -> None:
@@ -129,6 +129,6 @@ class PairProtocol(Protocol):
             for first, second, time in np.stack(
                 [share.first, share.second, share.time], 1
             ).tolist():
-                self.exchange(fleet, first, second, time)
+                self.exchange(population, first, second, time)
 
-        spread(fleet, contacts, exchange_each)
+        spread(population, contacts, exchange_each)

@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from devsim.backends.population import Population
 from devsim.contacts.network import Block
 from devsim.core.arrays import Array, Floats, Indices, kernel
-from devsim.protocols.fleet import Fleet
 from devsim.protocols.pairs import choose
 from devsim.protocols.protocol import LinearProtocol
 
@@ -16,17 +16,19 @@ from devsim.protocols.protocol import LinearProtocol
 class OneWay(LinearProtocol):
     """One device of the pair, chosen at random, sends its model, and only the other changes."""
 
-    def exchange_bytes(self, fleet: Fleet) -> int:
-        return fleet.model_bytes
+    def exchange_bytes(self, population: Population) -> int:
+        return population.model_bytes
 
-    def pulls(self, fleet: Fleet, contacts: Block) -> tuple[Floats, Floats]:
-        first_sends = choose(fleet, "sender", contacts, 2) == 0
+    def pulls(self, population: Population, contacts: Block) -> tuple[Floats, Floats]:
+        first_sends = choose(population, "sender", contacts, 2) == 0
         senders = np.where(first_sends, contacts.first, contacts.second)
-        pull = self.receivers_pull(fleet, senders, contacts.first + contacts.second - senders)
+        pull = self.receivers_pull(population, senders, contacts.first + contacts.second - senders)
         return pull * ~first_sends, pull * first_sends
 
     @abstractmethod
-    def receivers_pull(self, fleet: Fleet, senders: Indices, receivers: Indices) -> Array: ...
+    def receivers_pull(
+        self, population: Population, senders: Indices, receivers: Indices
+    ) -> Array: ...
 
 
 class Push(OneWay):
@@ -36,7 +38,7 @@ class Push(OneWay):
     weight: float = Field(0.5, gt=0, le=1)
     """The sender's weight."""
 
-    def receivers_pull(self, fleet: Fleet, senders: Indices, receivers: Indices) -> Array:
+    def receivers_pull(self, population: Population, senders: Indices, receivers: Indices) -> Array:
         return np.full(len(senders), self.weight)
 
 
@@ -48,11 +50,11 @@ class PushSum(OneWay):
 
     kind: Literal["push_sum"] = "push_sum"
 
-    def attach(self, fleet: Fleet) -> None:
-        fleet.state.claim("protocol/mass", lambda: np.ones(fleet.size))
+    def attach(self, population: Population) -> None:
+        population.state.get_or_create("protocol/mass", lambda: np.ones(population.size))
 
-    def receivers_pull(self, fleet: Fleet, senders: Indices, receivers: Indices) -> Array:
-        return _pass_mass(fleet.state.arrays["protocol/mass"], senders, receivers)
+    def receivers_pull(self, population: Population, senders: Indices, receivers: Indices) -> Array:
+        return _pass_mass(population.state.arrays["protocol/mass"], senders, receivers)
 
 
 @kernel

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from pydantic import Field
 
-from devsim.core.arrays import Floats, Times, kernel
-from devsim.protocols.fleet import Fleet
+from devsim.backends.population import Population
+from devsim.core.arrays import Floats, Integers, kernel
 from devsim.protocols.protocol import PairProtocol
 
 if TYPE_CHECKING:
@@ -27,18 +27,18 @@ class Quantised(PairProtocol):
 
     runs_on_gpu = True
 
-    def exchange_bytes(self, fleet: Fleet) -> int:
-        layout = fleet.bank.task.layout
+    def exchange_bytes(self, population: Population) -> int:
+        layout = population.models.task.layout
         ranges = 2 * len(layout.tensors) * layout.dtype.itemsize
         return 2 * math.ceil(layout.size * self.bits / 8 + ranges)
 
-    def exchange(self, fleet: Fleet, first: int, second: int, time: int) -> None:
-        edges = fleet.bank.task.layout.edges
-        own, peer = fleet.bank.weights[first], fleet.bank.weights[second]
+    def exchange(self, population: Population, first: int, second: int, time: int) -> None:
+        edges = population.models.task.layout.edges
+        own, peer = population.models.weights[first], population.models.weights[second]
         _close_gap(own, self._grid(own, edges), peer, self._grid(peer, edges), edges)
 
-    def exchanged(self, fleet: Fleet, pairs: "Tensor", ends: "Tensor") -> "Tensor":
-        for start, stop in pairwise(fleet.bank.task.layout.edges.tolist()):
+    def exchanged(self, population: Population, pairs: "Tensor", ends: "Tensor") -> "Tensor":
+        for start, stop in pairwise(population.models.task.layout.edges.tolist()):
             tensors = pairs[..., start:stop]
             low, high = tensors.aminmax(dim=2, keepdim=True)
             step = ((high - low) / (2**self.bits - 1)).where(high > low, 1)
@@ -46,7 +46,7 @@ class Quantised(PairProtocol):
             tensors += (rounded.flip(1) - rounded) / 2
         return pairs
 
-    def _grid(self, row: Floats, edges: Times) -> Floats:
+    def _grid(self, row: Floats, edges: Integers) -> Floats:
         """Return each tensor's lowest value and spacing."""
         low, high = np.minimum.reduceat(row, edges[:-1]), np.maximum.reduceat(row, edges[:-1])
         return np.stack([low, np.where(high > low, (high - low) / (2**self.bits - 1), 1)], 1)
@@ -54,7 +54,7 @@ class Quantised(PairProtocol):
 
 @kernel
 def _close_gap(
-    own: Floats, own_grid: Floats, peer: Floats, peer_grid: Floats, edges: Times
+    own: Floats, own_grid: Floats, peer: Floats, peer_grid: Floats, edges: Integers
 ) -> None:
     one, half = own.dtype.type(1), own.dtype.type(0.5)
     for tensor in range(len(edges) - 1):

@@ -4,9 +4,9 @@ from typing import Literal
 
 import numpy as np
 
+from devsim.backends.population import Population
 from devsim.contacts.network import Block
 from devsim.core.arrays import Floats
-from devsim.protocols.fleet import Fleet
 from devsim.protocols.protocol import LinearProtocol
 
 
@@ -16,8 +16,8 @@ class SizeWeighted(LinearProtocol):
     kind: Literal["size_weighted"] = "size_weighted"
     needs_models = True
 
-    def pulls(self, fleet: Fleet, contacts: Block) -> tuple[Floats, Floats]:
-        sizes = fleet.bank.task.holdings.size
+    def pulls(self, population: Population, contacts: Block) -> tuple[Floats, Floats]:
+        sizes = population.models.task.holdings.size
         own, peer = sizes[contacts.first], sizes[contacts.second]
         pull = np.divide(peer, own + peer, out=np.full(len(own), 0.5), where=own + peer > 0)
         return pull, 1 - pull

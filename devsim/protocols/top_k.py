@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from devsim.backends.population import Population
 from devsim.core.arrays import Floats, kernel
-from devsim.protocols.fleet import Fleet
 from devsim.protocols.protocol import PairProtocol
 
 if TYPE_CHECKING:
@@ -32,27 +32,29 @@ class TopK(PairProtocol):
     def extra_rows(self) -> int:
         return 1
 
-    def attach(self, fleet: Fleet) -> None:
-        layout = fleet.bank.task.layout
-        fleet.bank.claim("protocol/sent", lambda: np.zeros((fleet.size, layout.size), layout.dtype))
+    def attach(self, population: Population) -> None:
+        layout = population.models.task.layout
+        population.models.get_or_create(
+            "protocol/sent", lambda: np.zeros((population.size, layout.size), layout.dtype)
+        )
 
-    def _count(self, fleet: Fleet) -> int:
-        return max(int(self.share * fleet.bank.weights.shape[1]), 1)
+    def _count(self, population: Population) -> int:
+        return max(int(self.share * population.models.weights.shape[1]), 1)
 
-    def exchange_bytes(self, fleet: Fleet) -> int:
-        return 2 * self._count(fleet) * (fleet.bank.weights.itemsize + INDEX_BYTES)
+    def exchange_bytes(self, population: Population) -> int:
+        return 2 * self._count(population) * (population.models.weights.itemsize + INDEX_BYTES)
 
-    def exchange(self, fleet: Fleet, first: int, second: int, time: int) -> None:
-        rows, sent = fleet.bank.weights, fleet.state.arrays["protocol/sent"]
-        held_back = rows.shape[1] - self._count(fleet) - 1
+    def exchange(self, population: Population, first: int, second: int, time: int) -> None:
+        rows, sent = population.models.weights, population.state.arrays["protocol/sent"]
+        held_back = rows.shape[1] - self._count(population) - 1
         cuts = [_cut(rows[device], sent[device], held_back) for device in (first, second)]
         _swap(rows[first], sent[first], cuts[0], rows[second], sent[second], cuts[1])
 
-    def exchanged(self, fleet: Fleet, pairs: "Tensor", ends: "Tensor") -> "Tensor":
-        everything: Any = fleet.state.arrays["protocol/sent"]
+    def exchanged(self, population: Population, pairs: "Tensor", ends: "Tensor") -> "Tensor":
+        everything: Any = population.state.arrays["protocol/sent"]
         sent = everything[ends]
         change = (pairs - sent).abs()
-        cut = change.topk(min(self._count(fleet) + 1, change.shape[2]), sorted=False).values
+        cut = change.topk(min(self._count(population) + 1, change.shape[2]), sorted=False).values
         sends = change > cut.amin(2, keepdim=True)
         everything[ends] = pairs.where(sends, sent)
         return pairs.mean(1, keepdim=True).where(sends.flip(1), pairs)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from devsim.results import statistics, style
-from devsim.results.layout import Layout
+from devsim.results.grouping import Grouping
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,7 +57,7 @@ def floor(results: "Results", metric: str) -> float:
 
 
 def panels(
-    figure: "Figure", layout: Layout, height: float = 2.2, legend: bool = True
+    figure: "Figure", layout: Grouping, height: float = 2.2, legend: bool = True
 ) -> Iterator[tuple["Axes", dict[str, str]]]:
     """Size a figure, and yield each panel with its variants by label."""
     groups = list(layout.groups.items())[:MOST_PANELS]
@@ -181,16 +181,16 @@ def _fit_to_means(axes: "Axes", means: pd.Series, logarithmic: bool) -> None:
         axes.set_ylim(max(bottom, float(back(low - slack))), min(top, float(back(high + slack))))
 
 
-def _legend_texts(layout: Layout) -> list[str]:
+def _legend_texts(layout: Grouping) -> list[str]:
     return [textwrap.fill(label, 40, max_lines=3) for label in layout.labels[:MOST_CURVES]]
 
 
-def _legend_columns(layout: Layout) -> int:
+def _legend_columns(layout: Grouping) -> int:
     widest = max(min(len(text), 40) for text in _legend_texts(layout))
     return max(1, 115 // (widest + 10))
 
 
-def _add_legend(figure: "Figure", layout: Layout) -> None:
+def _add_legend(figure: "Figure", layout: Grouping) -> None:
     from matplotlib.lines import Line2D
 
     texts = [style.literal(text) for text in _legend_texts(layout)]

@@ -15,7 +15,7 @@ from devsim.results.earlier import PAGE, replace_report
 from devsim.results.figures import drawings
 from devsim.results.ranking import Ranking
 from devsim.results.results import Results
-from devsim.results.tables import Table
+from devsim.results.tables import ReportTable
 from devsim.results.verdicts import disagreements, verdicts
 
 
@@ -32,12 +32,12 @@ class Section(NamedTuple):
 
     title: str
     verdicts: list[str]
-    tables: list[Table]
+    tables: list[ReportTable]
 
 
 class Summary(NamedTuple):
     sections: list[Section]
-    final: Table
+    final: ReportTable
     notes: list[str]
 
 

@@ -10,7 +10,7 @@ from devsim.core import display
 from devsim.core.errors import InputError, suggest
 from devsim.results import curves, style
 from devsim.results.display import readings_html
-from devsim.results.layout import Layout
+from devsim.results.grouping import Grouping
 from devsim.results.manifest import Manifest
 from devsim.results.notes import notes
 from devsim.results.ranking import Ranking, rankings
@@ -75,9 +75,9 @@ class Results:
         return notes(self)
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> Grouping:
         labels = {name: variant.labels for name, variant in self.variants.items()}
-        return Layout.of(self.metrics["variant"].unique(), labels, self.report.rank)
+        return Grouping.of(self.metrics["variant"].unique(), labels, self.report.rank)
 
     def reporting(self, changes: Mapping[str, Any]) -> "Results":
         """Return the same readings under other keys of `report`, such as `target_accuracy`."""

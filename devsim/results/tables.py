@@ -35,7 +35,7 @@ _LATEX = {
 }
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     name: str
     title: str
     header: list[str]
@@ -82,7 +82,7 @@ def write_csv(data: pd.DataFrame, path: Path) -> None:
         data.assign(**texts).to_csv(partial, index=False)
 
 
-def ranking_table(ranking: Ranking, ranked: str) -> Table:
+def ranking_table(ranking: Ranking, ranked: str) -> ReportTable:
     criterion, data = ranking.criterion, ranking.table
     size = np.max(data["mean"].abs().dropna().to_numpy(), initial=1.0)
     places = 2 if size < 100 or criterion.unit == "%" else 1
@@ -118,10 +118,10 @@ def ranking_table(ranking: Ranking, ranked: str) -> Table:
     start = 0 if data["group"].any() else 1
     rows = [cells(row)[start:] for row in data.itertuples()]
     numbers = data.assign(unit=criterion.unit)
-    return Table(criterion.name, criterion.title, header[start:], rows, numbers)
+    return ReportTable(criterion.name, criterion.title, header[start:], rows, numbers)
 
 
-def ranks_by_group(ranking: Ranking, ranked: str) -> Table:
+def ranks_by_group(ranking: Ranking, ranked: str) -> ReportTable:
     """Return each label's rank in each group, side by side."""
     table = ranking.table
     wide = table.pivot(index="label", columns="group", values="rank")
@@ -129,10 +129,12 @@ def ranks_by_group(ranking: Ranking, ranked: str) -> Table:
     rows = [[label, *map(_rank, ranks)] for label, *ranks in wide.itertuples()]
     title = f"{ranking.criterion.title}: rank in each group"
     data = table[["group", "label", "rank"]]
-    return Table(f"{ranking.criterion.name}_ranks", title, [ranked, *wide.columns], rows, data)
+    return ReportTable(
+        f"{ranking.criterion.name}_ranks", title, [ranked, *wide.columns], rows, data
+    )
 
 
-def final_values(results: "Results") -> Table:
+def final_values(results: "Results") -> ReportTable:
     """Return every metric's last reading, as a mean over the runs that finished."""
     last = last_readings(finished(results, results.metrics))
     groups = last.groupby(["variant", "metric"], sort=False)["value"]
@@ -147,7 +149,7 @@ def final_values(results: "Results") -> Table:
         [variant, *(cells.get((variant, metric), NOTHING) for metric in shown)]
         for variant in data["variant"].unique()
     ]
-    return Table("final_values", "Last readings", ["variant", *shown], rows, data)
+    return ReportTable("final_values", "Last readings", ["variant", *shown], rows, data)
 
 
 def _rank(rank: Any) -> str:

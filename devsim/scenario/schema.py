@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+import devsim.backends.pretrained
 import devsim.probes  # noqa: F401  Registers the built-in kinds.
 from devsim.contacts.network import Source
 from devsim.core import display

@@ -5,20 +5,20 @@ from __future__ import annotations
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
+from devsim.backends.population import Population
 from devsim.contacts.network import Network
 from devsim.core.state import State
 from devsim.core.streams import Streams
 from devsim.core.threads import Threads
 from devsim.engine.engine import Engine
-from devsim.engine.interventions import Aftermath
+from devsim.engine.interventions import InterventionEffects
 from devsim.engine.log import Log
-from devsim.protocols.fleet import Fleet
 from devsim.scenario.schema import Scenario
 from devsim.simulation.hardware import Hardware
 
 if TYPE_CHECKING:
-    from devsim.learning.bank import Bank
-    from devsim.learning.gpu.processor import Gpu
+    from devsim.backends.gpu.processor import Gpu
+    from devsim.backends.store import ModelStore
     from devsim.learning.task import Task
 
 
@@ -45,7 +45,7 @@ def own_threads(scenario: Scenario) -> AbstractContextManager[None]:
 
 def assemble(
     scenario: Scenario,
-    situation: Aftermath,
+    situation: InterventionEffects,
     task: Task | None,
     streams: Streams,
     state: State,
@@ -54,19 +54,21 @@ def assemble(
 ) -> Engine:
     threads = Threads(hardware.threads)
     with hardware.turn(), own_threads(scenario):
-        bank = _bank(task, state, threads, hardware.gpu) if task else None
-        fleet = Fleet(situation.network, scenario.protocol, bank, state, streams, threads)
+        models = _models(task, state, threads, hardware.gpu) if task else None
+        population = Population(
+            situation.network, scenario.protocol, models, state, streams, threads
+        )
         probes = list(scenario.probes.values())
-        engine = Engine(fleet, scenario, probes, scenario.impulse, situation.away, log)
+        engine = Engine(population, scenario, probes, scenario.impulse, situation.away, log)
     state.drop_unclaimed()
     return engine
 
 
-def _bank(task: Task, state: State, threads: Threads, gpu: Gpu | None) -> Bank:
+def _models(task: Task, state: State, threads: Threads, gpu: Gpu | None) -> ModelStore:
     if gpu:
-        from devsim.learning.gpu.bank import GpuBank
+        from devsim.backends.gpu.store import GpuStore
 
-        return GpuBank(task, state, threads, gpu)
-    from devsim.learning.bank import Bank
+        return GpuStore(task, state, threads, gpu)
+    from devsim.backends.store import ModelStore
 
-    return Bank(task, state, threads)
+    return ModelStore(task, state, threads)

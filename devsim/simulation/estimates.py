@@ -16,8 +16,8 @@ from devsim.core.state import State
 from devsim.core.streams import Streams
 from devsim.core.threads import Threads
 from devsim.core.time import Duration, readable
-from devsim.engine.gate import contact_duration, has_instants
-from devsim.engine.interventions import aftermath
+from devsim.engine.interventions import effects_of
+from devsim.engine.links import contact_duration, has_instants
 from devsim.learning.minibatches import Steps
 from devsim.scenario.phases import next_phase, phases
 from devsim.scenario.schema import Scenario
@@ -25,7 +25,7 @@ from devsim.simulation.assembly import own_threads, task_of
 from devsim.simulation.outputs import contact_outputs, learning_outputs
 
 if TYPE_CHECKING:
-    from devsim.learning.gpu.processor import Gpu
+    from devsim.backends.gpu.processor import Gpu
     from devsim.learning.task import Task
 
 MOST_STEPS = 10**10
@@ -87,7 +87,7 @@ def estimate(scenario: Scenario) -> Estimate:
         parameters=task.layout.parameter_count if task else 0,
         samples=task.holdings.size if task else None,
         memory=_memory(scenario, network, task),
-        gpu_memory=_bank_memory(scenario, task) + _data_memory(task) if task else 0,
+        gpu_memory=_model_memory(scenario, task) + _data_memory(task) if task else 0,
         seconds=seconds,
         notes=[*network.notes, *_notes(scenario, network, task)],
         outputs=learning_outputs(task) | contact_outputs(scenario, network),
@@ -119,7 +119,7 @@ def check(scenario: Scenario, network: Network, task: Task | None) -> None:
 def _check_interventions(scenario: Scenario, network: Network, streams: Streams) -> None:
     """Refuse now what would otherwise stop the run part-way."""
     unshuffled = [change.model_copy(update={"shuffle": ()}) for change in scenario.schedule()]
-    aftermath(unshuffled, network, streams)
+    effects_of(unshuffled, network, streams)
     phase = scenario.without_interventions()
     for change in scenario.schedule():
         before, phase = phase, next_phase(phase, change)
@@ -137,7 +137,7 @@ def _check_interventions(scenario: Scenario, network: Network, streams: Streams)
 def refuse_too_large(
     scenario: Scenario, network: Network, task: Task | None, gpu: Gpu | None
 ) -> None:
-    if gpu and task and not gpu.has_room(needed := _bank_memory(scenario, task)):
+    if gpu and task and not gpu.has_room(needed := _model_memory(scenario, task)):
         raise InputError(
             f"The models need about {needed / 1e9:,.1f} GB on the GPU, which has room for "
             f"{gpu.room() / 1e9:,.1f} GB. Use fewer devices, a smaller model or the device 'cpu'."
@@ -164,7 +164,7 @@ def _memory(scenario: Scenario, network: Network, task: Task | None) -> int:
         listed = network.size * probe.lists_devices(network.size)
         total += 2 * READING_BYTES * listed * len(probe.times(network.end))
     if task:
-        total += _bank_memory(scenario, task) + 2 * _data_memory(task)
+        total += _model_memory(scenario, task) + 2 * _data_memory(task)
     return int(total)
 
 
@@ -173,7 +173,7 @@ def _probe_memory(scenario: Scenario, network: Network, task: Task | None) -> in
     return sum(probe.memory(network.size, parameters) for probe in scenario.probes.values())
 
 
-def _bank_memory(scenario: Scenario, task: Task) -> int:
+def _model_memory(scenario: Scenario, task: Task) -> int:
     rows = 1 + task.rule.moments + scenario.protocol.extra_rows
     return int(task.devices * rows * task.layout.size * task.layout.dtype.itemsize)
 
@@ -183,15 +183,15 @@ def _data_memory(task: Task) -> int:
 
 
 def _learning_seconds(scenario: Scenario, network: Network, task: Task) -> float:
-    from devsim.learning.bank import Bank
+    from devsim.backends.store import ModelStore
     from devsim.learning.partitions import Holdings
 
     row = task.layout.row_of(task.new_module(0))
-    bank = Bank(task, State({"bank/weights": row[None]}), Threads(), size=1)
+    models = ModelStore(task, State({"bank/weights": row[None]}), Threads(), size=1)
     sampler = task.sampler._replace(holdings=Holdings.in_common(task.holdings.pool, 1))
     trial = Steps(np.zeros(4, np.int64), np.zeros(4, np.int32), np.arange(4))
-    step = _timed(lambda: bank.executor.train(trial, sampler)) / len(trial) + TICK_SECONDS
-    score = bank.scorer(few := task.data.test[:200])
+    step = _timed(lambda: models.executor.train(trial, sampler)) / len(trial) + TICK_SECONDS
+    score = models.scorer(few := task.data.test[:200])
     sample = _timed(lambda: score(0)) / len(few)
     scored = 2.0 * len(task.held_out or ()) * _steps(network, task)
     for probe in scenario.probes.values():

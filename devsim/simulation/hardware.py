@@ -14,7 +14,7 @@ from devsim.scenario.phases import phases
 from devsim.scenario.schema import Scenario
 
 if TYPE_CHECKING:
-    from devsim.learning.gpu.processor import Gpu
+    from devsim.backends.gpu.processor import Gpu
 
 DEVICES = ("cpu", "cuda")
 
@@ -28,13 +28,13 @@ class Hardware(NamedTuple):
         """Find the device, or say why there is none. Only "cuda" loads torch."""
         if checked_device(device) == "cpu":
             return cls(threads or cpu_count(), None)
-        from devsim.learning.gpu import processor
+        from devsim.backends.gpu import processor
 
         return cls(threads or cpu_count(), processor.find())
 
     def turn(self) -> AbstractContextManager[object]:
         """Return the context in which no other thread uses the GPU."""
-        return self.gpu.convoy.turn if self.gpu else nullcontext()
+        return self.gpu.batcher.turn if self.gpu else nullcontext()
 
 
 def checked_device(device: object) -> str:

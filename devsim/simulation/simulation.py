@@ -17,7 +17,7 @@ from devsim.core.state import State
 from devsim.core.streams import Streams
 from devsim.core.time import NEVER, Duration, readable
 from devsim.engine.device import Device
-from devsim.engine.interventions import Intervention, aftermath
+from devsim.engine.interventions import Intervention, effects_of
 from devsim.engine.log import Log
 from devsim.results.display import readings_html
 from devsim.results.notes import unfinished_exchanges
@@ -91,11 +91,16 @@ class Simulation:
         refuse_changed(scenario.inputs(), self.inputs)  # After reading, which it vouches for.
         check(settings, network, task)
         refuse_too_large(settings, network, task, hardware.gpu)
-        situation, readings = aftermath(done, network, streams), Log(arrays)
+        situation, readings = effects_of(done, network, streams), Log(arrays)
         engine = assemble(settings, situation, task, streams, State(arrays), readings, hardware)
         self.scenario, self.settings, self.replicate = scenario, settings, replicate
         self.network, self._applied, self._hardware = situation.network, applied, hardware
-        self._engine, self._fleet, self._log, self._is_whole = engine, engine.fleet, readings, True
+        self._engine, self._population, self._log, self._is_whole = (
+            engine,
+            engine.population,
+            readings,
+            True,
+        )
         return self
 
     def __repr__(self) -> str:
@@ -115,7 +120,7 @@ class Simulation:
     @property
     def now(self) -> Duration:
         """The time up to which all events are done, in nanoseconds."""
-        return Duration(max(self._fleet.now, 0))
+        return Duration(max(self._population.now, 0))
 
     @property
     def end(self) -> Duration:
@@ -124,7 +129,7 @@ class Simulation:
     @property
     def online(self) -> Array:
         """Whether each device is online."""
-        return self._fleet.online.copy()
+        return self._population.online.copy()
 
     @property
     def devices(self) -> Sequence[Device]:
@@ -139,7 +144,7 @@ class Simulation:
     @property
     def nbytes(self) -> int:
         """The size of the state that a fork or a checkpoint copies."""
-        arrays = self._fleet.state.arrays | self._log.arrays()
+        arrays = self._population.state.arrays | self._log.arrays()
         return sum(array.nbytes for array in arrays.values())
 
     @property
@@ -152,7 +157,9 @@ class Simulation:
 
     def outputs(self) -> dict[str, str]:
         """Return digests of the samples and initial weights, where the user's kinds give them."""
-        return learning_outputs(self._fleet.bank.task if self._fleet.has_models else None)
+        return learning_outputs(
+            self._population.models.task if self._population.has_models else None
+        )
 
     def run(self, until: object = None, progress: Callable[[float], None] | None = None) -> Self:
         """Run up to and including the time `until`, such as "6h", or else to the end.
@@ -169,7 +176,7 @@ class Simulation:
             self._advance(change.at, progress)
             self._apply(self.scenario, change)
         self._advance(min(stop, self.end), progress)
-        if until is None and (problem := unfinished_exchanges(self._fleet.tallies())):
+        if until is None and (problem := unfinished_exchanges(self._population.counters())):
             log.warning("In this run, %s", problem)
         return self
 
@@ -177,7 +184,7 @@ class Simulation:
         self._is_whole = False
         report = progress or (lambda _: None)
         with self._hardware.turn(), own_threads(self.settings):
-            if self._fleet.now < 0:
+            if self._population.now < 0:
                 self._engine.begin()
             self._engine.advance(stop, lambda time: report(max(time, 0) / max(self.end, 1)))
         self._is_whole = True
@@ -197,7 +204,7 @@ class Simulation:
     def _apply(self, scenario: Scenario, change: Intervention) -> None:
         self._build(scenario, self.replicate, self._hardware, self._arrays(), self._applied + 1)
         if change.impulse:
-            self._engine.jolt(change.impulse)
+            self._engine.perturb(change.impulse)
 
     def fork(self, changes: Mapping[str, Any] | None = None, *, at: object = None) -> "Simulation":
         """Return a copy that goes on from here, or from the time `at`, with dotted keys changed.
@@ -206,7 +213,7 @@ class Simulation:
         earlier time is reached by running again from the start.
         """
         fork, place = copy.copy(self), (self.replicate, self._hardware)
-        if at is None and self._fleet.now < 0:
+        if at is None and self._population.now < 0:
             scenario = changed(self.scenario, changes or {})
             fork.inputs = scenario.inputs()
             return fork._build(scenario, *place, {}, 0)
@@ -256,7 +263,7 @@ class Simulation:
         return loaded._build(saved.scenario, saved.replicate, hardware, arrays, saved.applied)
 
     def _arrays(self) -> dict[str, Array]:
-        state = {name: on_host(array) for name, array in self._fleet.state.arrays.items()}
+        state = {name: on_host(array) for name, array in self._population.state.arrays.items()}
         return state | self._log.arrays()
 
     def _check_whole(self) -> None:

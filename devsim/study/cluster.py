@@ -11,7 +11,7 @@ from devsim.learning.datasets import forget_loaded
 from devsim.results.manifest import Outcome
 from devsim.study import machine
 from devsim.study.local import Finishing, Report, throttled
-from devsim.study.task import Abandoned, Done, Parcel, Task, attempt
+from devsim.study.task import Abandoned, Done, RunTask, SerialisedTask, attempt
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _studies: set[str] = set()
 """Those that this worker has done a run of."""
 
 
-def on_cluster(cluster: Any, tasks: Mapping[str, Task], report: Report) -> Finishing:
+def on_cluster(cluster: Any, tasks: Mapping[str, RunTask], report: Report) -> Finishing:
     """Yield runs as they end. Dask gives the runs of a lost worker to another."""
     with _connect(cluster) as client:
         from distributed import as_completed
@@ -74,17 +74,17 @@ def _result(future: Any) -> Done:
 class _Order:
     """A plain class, because Dask looks inside tuples and dataclasses for keys of its own."""
 
-    def __init__(self, parcel: Parcel, run: str, topic: str) -> None:
-        self.parcel, self.run, self.topic = parcel, run, topic
+    def __init__(self, serialised: SerialisedTask, run: str, topic: str) -> None:
+        self.serialised, self.run, self.topic = serialised, run, topic
         self.version = machine.VERSION
 
-    def checked(self) -> Task:
+    def checked(self) -> RunTask:
         if self.version != machine.VERSION:
             raise InputError(f"A worker has devsim {machine.VERSION}. Install {self.version}.")
         if self.topic not in _studies:  # The files that a user's data set reads may have changed.
             _studies.add(self.topic)
             forget_loaded()
-        return self.parcel.unpack()
+        return self.serialised.unpack()
 
 
 def _perform(order: _Order) -> Done:

@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from queue import SimpleQueue
 
+from devsim.backends.gpu import processor
 from devsim.core.errors import InputError
-from devsim.learning.gpu import processor
 from devsim.learning.isolation import single_threaded
 from devsim.study import machine
 from devsim.study.local import Finishing, Report, throttled
 from devsim.study.plan import Job
-from devsim.study.task import Abandoned, Done, Task, attempt
+from devsim.study.task import Abandoned, Done, RunTask, attempt
 
 MOST_SIDE_BY_SIDE = 32
 """Enough to fill a step's seats even when each run trains one device at a time."""
@@ -38,7 +38,9 @@ def side_by_side(jobs: Sequence[Job], usable: float) -> int:
     return max(1, min(int(usable * min(on_host, on_gpu)), len(jobs), MOST_SIDE_BY_SIDE))
 
 
-def in_convoy(tasks: Mapping[str, Task], count: int, threads: int, report: Report) -> Finishing:
+def side_by_side_runs(
+    tasks: Mapping[str, RunTask], count: int, threads: int, report: Report
+) -> Finishing:
     """Yield runs as they end. Each of `count` threads takes the next task when its own is over."""
     waiting, closed = deque(tasks), threading.Event()
     news: SimpleQueue[tuple[str, float | Done | BaseException]] = SimpleQueue()
@@ -59,7 +61,7 @@ def in_convoy(tasks: Mapping[str, Task], count: int, threads: int, report: Repor
             news.put(("", error))
 
     # Set once for all: the members' own blocks overlap, so they would not restore the threads.
-    with single_threaded(), processor.find().convoy.members(work, count):
+    with single_threaded(), processor.find().batcher.members(work, count):
         try:
             left = len(tasks)
             while left:

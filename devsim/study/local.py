@@ -12,7 +12,7 @@ from typing import Any
 from joblib.externals.loky.backend.process import LokyProcess
 
 from devsim.results.manifest import Outcome
-from devsim.study.task import Abandoned, Done, Task, attempt
+from devsim.study.task import Abandoned, Done, RunTask, attempt
 
 Report = Callable[[str, float], None]
 """Takes a run's id and the fraction of it that is done."""
@@ -22,13 +22,13 @@ Finishing = Generator[tuple[str, Done], None, None]
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
-def here(tasks: Mapping[str, Task], threads: int, report: Report) -> Finishing:
+def here(tasks: Mapping[str, RunTask], threads: int, report: Report) -> Finishing:
     for run in tasks:
         fetch = functools.partial(tasks.__getitem__, run)
         yield run, attempt(fetch, threads, functools.partial(report, run))
 
 
-def in_workers(tasks: Mapping[str, Task], count: int, threads: int, report: Report) -> Finishing:
+def in_workers(tasks: Mapping[str, RunTask], count: int, threads: int, report: Report) -> Finishing:
     """Yield runs as they end. A worker that dies is replaced, and its run tried once more.
 
     An executor's pool is no use here: one dead worker breaks it, and fails every run in it.
@@ -82,11 +82,11 @@ class _Worker:
         self.process.start()
         far_end.close()
 
-    def give(self, run: str, task: Task) -> None:
+    def give(self, run: str, task: RunTask) -> None:
         self.run = run
-        parcel = task.pack()
+        serialised = task.pack()
         with suppress(OSError):  # A dead worker is noticed by `receive`.
-            self.pipe.send(parcel)
+            self.pipe.send(serialised)
 
     def receive(self) -> float | Done | None:
         """Return the worker's progress or result, or None if it has died."""

@@ -18,7 +18,7 @@ from devsim.core.time import SECOND, readable
 from devsim.results import style
 from devsim.results.paper.null_models import BENCHMARK, ORIGINAL, null_model_figure
 from devsim.results.statistics import curve
-from devsim.study.mixing import Mixing, Question
+from devsim.study.null_models import Mixing, Question
 
 RECORD = "mixing.json"
 LAGGARDS_SHOWN = 5

@@ -17,7 +17,7 @@ from devsim.study.claim import claimed, writing
 from devsim.study.cluster import on_cluster
 from devsim.study.plan import WHOLE, Job, Plan, Shard, refuse_too_large
 from devsim.study.progress import progress
-from devsim.study.task import Task
+from devsim.study.task import RunTask
 from devsim.study.wanted import Wanted
 
 log = logging.getLogger(__name__)
@@ -142,8 +142,8 @@ def _compute(jobs: Sequence[Job], folder: Folder, options: Options) -> dict[str,
     by_id = {job.id: job for job in jobs}
     ended, told = {}, set[str]()
     with progress(f"0/{len(jobs)} runs", options.progress) as update:
-        tally = _Tally(jobs, update)
-        with closing(_dispatch(jobs, folder, options, tally.report)) as finishing:
+        share = _ShareDone(jobs, update)
+        with closing(_dispatch(jobs, folder, options, share.report)) as finishing:
             for run, (outcome, readings) in finishing:
                 ended[run] = outcome
                 if readings is not None:
@@ -152,7 +152,7 @@ def _compute(jobs: Sequence[Job], folder: Folder, options: Options) -> dict[str,
                     cause = "as above." if outcome.message in told else outcome.message
                     log.warning("The run of %s, %s: %s", by_id[run], outcome.status, cause)
                     told.add(outcome.message)
-                tally.end(run)
+                share.end(run)
     return ended
 
 
@@ -164,10 +164,10 @@ def _dispatch(
     if options.cluster is not None:
         return on_cluster(options.cluster, tasks, report)
     if _uses_gpu(jobs, options):
-        from devsim.study.gpu import in_convoy, side_by_side
+        from devsim.study.gpu import side_by_side, side_by_side_runs
 
         count = side_by_side(jobs, USABLE_MEMORY)
-        return in_convoy(tasks, count, options.jobs or machine.cores(), report)
+        return side_by_side_runs(tasks, count, options.jobs or machine.cores(), report)
     if options.device == "cuda":
         log.info("These runs have no models, so they take the CPU.")
     workers, threads = share_out(jobs, options.jobs)
@@ -176,8 +176,8 @@ def _dispatch(
     return local.in_workers(tasks, workers, threads, report)
 
 
-def _task(job: Job, folder: Folder, options: Options) -> Task:
-    return Task(
+def _task(job: Job, folder: Folder, options: Options) -> RunTask:
+    return RunTask(
         job.prepared.variant.scenario,
         job.replicate,
         job.prepared.inputs,
@@ -202,7 +202,7 @@ def _conclude(folder: Folder, ended: dict[str, Outcome], shard: Shard) -> Manife
     return folder.gather(manifest)
 
 
-class _Tally:
+class _ShareDone:
     """The share of a study that is done, with each run weighed by its estimated time."""
 
     def __init__(self, jobs: Sequence[Job], update: Any) -> None:

@@ -48,7 +48,7 @@ class Abandoned(BaseException):
 
 
 @dataclass(frozen=True)
-class Task:
+class RunTask:
     scenario: Scenario
     replicate: int
     inputs: Mapping[str, str]
@@ -65,7 +65,7 @@ class Task:
     company: int = 1
     """How many runs take turns on its GPU. All of them wait while one saves."""
 
-    def pack(self) -> "Parcel":
+    def pack(self) -> "SerialisedTask":
         """The user's code travels by value, so that workers run what this process would."""
         kinds = users_kinds(self.scenario)
         modules = [sys.modules[name] for name in self.code.sources or () if name in sys.modules]
@@ -74,7 +74,7 @@ class Task:
                 content = cloudpickle.dumps((kinds, self))
         except (TypeError, pickle.PicklingError):  # The worker then makes the values itself.
             content = cloudpickle.dumps((kinds, self))
-        return Parcel(plugins.loaded(), content)
+        return SerialisedTask(plugins.loaded(), content)
 
 
 @contextmanager
@@ -87,21 +87,21 @@ def _by_value(modules: Sequence[ModuleType]) -> Iterator[None]:
         yield
 
 
-class Parcel(NamedTuple):
+class SerialisedTask(NamedTuple):
     """A task on its way to another process. It is never stored."""
 
     plugins: tuple[plugins.Plugin, ...]
     task: bytes
 
-    def unpack(self) -> Task:
+    def unpack(self) -> RunTask:
         plugins.load_in_worker(self.plugins)
         kinds, task = cloudpickle.loads(self.task)
         for kind in kinds:  # Checkpoints and interventions name them by kind.
             kind.kinds[kind.model_fields["kind"].default] = kind
-        return cast(Task, task)
+        return cast(RunTask, task)
 
 
-def attempt(task: Callable[[], Task], threads: int, progress: Progress) -> Done:
+def attempt(task: Callable[[], RunTask], threads: int, progress: Progress) -> Done:
     """Fetch a task and perform it. Whatever goes wrong becomes its outcome."""
     start, processor, code = time.perf_counter(), machine.processor(), Code()
 
@@ -136,7 +136,7 @@ def attempt(task: Callable[[], Task], threads: int, progress: Progress) -> Done:
         return Done(outcome("failed", "".join(traceback.format_exception(error, limit=-4)).strip()))
 
 
-def _started(task: Task, threads: int) -> Simulation:
+def _started(task: RunTask, threads: int) -> Simulation:
     if (simulation := _resumed(task, threads)) is None:
         simulation = Simulation(task.scenario, task.replicate, threads=threads, device=task.device)
         simulation.code = task.code
@@ -144,7 +144,7 @@ def _started(task: Task, threads: int) -> Simulation:
     return simulation
 
 
-def _resumed(task: Task, threads: int) -> Simulation | None:
+def _resumed(task: RunTask, threads: int) -> Simulation | None:
     if not (task.checkpoint and task.checkpoint.exists()):
         return None
     try:
@@ -159,7 +159,7 @@ def _resumed(task: Task, threads: int) -> Simulation | None:
     return None
 
 
-def _refuse_other_code(task: Task, outputs: Mapping[str, str]) -> None:
+def _refuse_other_code(task: RunTask, outputs: Mapping[str, str]) -> None:
     """Raise if this process has other code, or other data, than the one that planned the study."""
     planned = task.code
     here = Code(
@@ -175,7 +175,7 @@ def _refuse_other_code(task: Task, outputs: Mapping[str, str]) -> None:
         )
 
 
-def _run_with_checkpoints(simulation: Simulation, task: Task, progress: Progress) -> None:
+def _run_with_checkpoints(simulation: Simulation, task: RunTask, progress: Progress) -> None:
     """Run in slices of about a quarter of the time between checkpoints.
 
     The wall clock may place the cuts, because slicing changes no result.

@@ -22,7 +22,7 @@ def mixing(cli, monkeypatch):  # noqa: F811
 def test_it_answers_and_draws_without_torch(mixing, tmp_path):
     command = "from devsim.cli import app; app(['mixing', 'meet.csv', '--replicates', '2'])"
     loaded = modules_after(command, tmp_path)
-    assert "devsim.study.mixing" in loaded
+    assert "devsim.study.null_models" in loaded
     assert "torch" not in loaded
     folder = Path("results/mixing-meet")
     assert (folder / "figures/null-models.pdf").stat().st_size > 5000

@@ -14,7 +14,7 @@ from devsim.core.time import LONGEST, Duration
 from devsim.engine.conditions import Links
 from devsim.learning.clocks import Clock
 from devsim.protocols.protocol import Protocol
-from devsim.simulation import plugins
+from devsim.simulation import decorators
 
 
 @pytest.mark.parametrize(
@@ -88,5 +88,5 @@ def test_threads_run_together_and_pass_on_errors():
 
 def test_a_built_in_kind_cannot_be_replaced():
     with pytest.raises(InputError, match="built in"):
-        plugins.protocol("average")(lambda own, peer: own)
+        decorators.protocol("average")(lambda own, peer: own)
     assert Protocol.parse("Average").weight == 0.5

@@ -7,7 +7,7 @@ from devsim.core.streams import Streams
 from devsim.core.threads import Threads
 from devsim.diffusion import Diffusion
 from devsim.diffusion.ipr import EXACT_UP_TO, crossing, initial_state, read_ipr
-from devsim.diffusion.mixing import mix
+from devsim.diffusion.merging import mix
 from tests.diffusion.networks import random_trace, small_contacts, trace
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from devsim.core.threads import Threads
-from devsim.diffusion.mixing import mix
+from devsim.diffusion.merging import mix
 from tests.diffusion.networks import random_trace
 
 

@@ -17,7 +17,7 @@ from devsim.explore import branches, export
 from devsim.explore.access import Access
 from devsim.explore.exploration import Exploration
 from devsim.explore.frames import MOST_FRAMES, frame_times
-from devsim.explore.mixing import Curve, Shape, generated_curve
+from devsim.explore.ipr_curves import Curve, Shape, generated_curve
 from devsim.explore.worker import Worker
 from tests.explore.scenarios import small, wait_until
 
@@ -156,7 +156,7 @@ def test_a_worker_can_be_held_and_abandoned():
     def endless():
         started.set()
         while True:
-            worker.heed()
+            worker.check_cancelled()
             rounds.append(None)
 
     running, waiting = worker.submit(endless), worker.submit(list)

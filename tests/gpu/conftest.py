@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from devsim.learning.gpu import bank, processor
+from devsim.backends.gpu import processor, store
 
 
 @pytest.fixture
@@ -9,7 +9,7 @@ def stand_in(monkeypatch):
     """Make the device "cuda" run the GPU's code on the CPU, with few seats so that they fill."""
     gpu = processor.Gpu("cpu")
     monkeypatch.setattr(processor, "find", lambda: gpu)
-    monkeypatch.setattr(bank, "MOST_SEATS", 4)
+    monkeypatch.setattr(store, "MOST_ROWS", 4)
     return gpu
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from devsim.learning.gpu import kernels, merging
-from devsim.learning.gpu.rounds import InRounds
+from devsim.backends.gpu import kernels, merging
+from devsim.backends.gpu.rounds import InRounds
 from devsim.simulation import Simulation
 from tests.gpu.test_agreement import assert_same_readings, both
 from tests.small import small

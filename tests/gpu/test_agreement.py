@@ -10,15 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
+from devsim.backends.gpu import rounds, store
 from devsim.core.errors import DivergedError
-from devsim.learning.gpu import bank, rounds
-from devsim.simulation import Simulation, plugins
+from devsim.simulation import Simulation, decorators
 from tests.plain import Plain, assert_agree, last
 from tests.simulation.test_against_plain import MODELS, OPTIMIZERS, PROTOCOLS, SCENARIOS
 from tests.small import small, weights
 
 
-@plugins.model("stackable_norm")
+@decorators.model("stackable_norm")
 def stackable_norm(shape, classes, tracked: bool = True):
     """BatchNorm as it is by default, behind a last layer that starts at zero."""
     norm, last = nn.BatchNorm2d(2, track_running_stats=tracked), nn.Linear(32, classes)
@@ -40,18 +40,18 @@ class Masked(nn.Module):
         return logits + self.offset * torch.arange(len(self.offset))
 
 
-@plugins.model("masked")
+@decorators.model("masked")
 def masked(shape, classes):
     return Masked(shape, classes)
 
 
-@plugins.protocol("branching")
+@decorators.protocol("branching")
 def branching(own, peer):
     own.mul_(0.9)
     return own if own.sum() > peer.sum() else (own + peer) / 2
 
 
-@plugins.protocol("noisy")
+@decorators.protocol("noisy")
 def noisy(own, peer):
     return torch.where(torch.rand_like(own) < 0.5, own, peer)
 
@@ -90,7 +90,7 @@ def assert_same_readings(one, other):
 def test_each_route_trains_and_scores_as_torch_does(gpu, model, optimizer):
     changes, *route = ROUTES[model]
     simulation, plain = both(changes | {"learning.optimizer": OPTIMIZERS[optimizer], "duration": 6})
-    stack = simulation.devices[0].fleet.bank._stack
+    stack = simulation.devices[0].population.models._stack
     assert [stack.can_stack, stack.can_pad] == route
     sizes = plain.task.holdings.size
     assert sizes[sizes > 0].min() < 8 < sizes.max(), "Some minibatches must be short."
@@ -131,7 +131,7 @@ def test_random_scenarios(gpu):
 
 def test_work_that_is_cut_up_to_fit_in_memory(gpu, monkeypatch):
     monkeypatch.setattr(rounds, "MOST_VALUES", 1)
-    monkeypatch.setattr(bank, "VALUES_AT_ONCE", 300)
+    monkeypatch.setattr(store, "VALUES_AT_ONCE", 300)
     changes = {"protocol": "decdiff", "learning.accept": {"split": "test"}, "duration": 4}
     assert_same_readings(on_gpu(changes).run(), Simulation(small(changes)).run())
 
@@ -168,7 +168,7 @@ def test_a_checkpoint_moves_between_devices_and_a_fork_stands_alone(gpu, tmp_pat
     moved = Simulation.load(path, device="cuda").run(7)
     moved.save(path)
     fork = moved.fork()
-    assert fork.devices[0].fleet.bank.gpu is gpu
+    assert fork.devices[0].population.models.gpu is gpu
     for simulation in fork, moved, Simulation.load(path):
         assert_same_readings(simulation.run(), whole)
 
@@ -182,7 +182,7 @@ def test_slices_change_no_bit(gpu, model):
     np.testing.assert_array_equal(weights(sliced), weights(on_gpu(changes).run()))
 
 
-@plugins.protocol("exploding")
+@decorators.protocol("exploding")
 def exploding(own, peer):
     return (own + peer) * 1e200
 

@@ -12,7 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from devsim.learning.gpu import bench, graphs, merging
+from devsim.backends.gpu import buffer, graphs, merging
 from devsim.simulation import Simulation
 from tests.gpu.test_agreement import ROUTES, both
 from tests.small import small
@@ -73,7 +73,9 @@ def taped(monkeypatch):
 
 @pytest.mark.parametrize("model", ["dense", "norm"])
 def test_a_recorded_step_can_be_replayed_on_other_rows(stand_in, taped, monkeypatch, model):
-    monkeypatch.setattr(bench, "graphed", lambda work, state, _: graphs.checked_replay(work, state))
+    monkeypatch.setattr(
+        buffer, "graphed", lambda work, state, _: graphs.checked_replay(work, state)
+    )
     both(ROUTES[model][0] | {"learning.optimizer": "adam", "duration": 4})
     assert Tape.replays > 3
 
@@ -91,7 +93,7 @@ def test_a_replay_that_differs_is_not_used(taped, caplog):
 
 @pytest.fixture
 def kernels():
-    return pytest.importorskip("devsim.learning.gpu.kernels")
+    return pytest.importorskip("devsim.backends.gpu.kernels")
 
 
 def test_the_kernels_in_tritons_interpreter(kernels):
@@ -127,5 +129,5 @@ def test_the_kernels_are_used_on_a_gpu(real_gpu, kernels, dtype):
 @pytest.mark.parametrize("model", ["dense", "cnn", "norm"])
 def test_steps_replay_as_graphs_on_a_gpu(real_gpu, model):
     simulation = Simulation(small(ROUTES[model][0]), device="cuda").run()
-    (used,) = simulation.devices[0].fleet.bank._benches.values()
+    (used,) = simulation.devices[0].population.models._buffers.values()
     assert isinstance(used._replay.__self__, torch.cuda.CUDAGraph)

@@ -12,9 +12,9 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from devsim.backends.gpu import processor
 from devsim.core.errors import InputError
-from devsim.learning.gpu import processor
-from devsim.simulation import Simulation, plugins
+from devsim.simulation import Simulation, decorators
 from tests.gpu.test_agreement import ROUTES
 from tests.simulation.test_against_plain import PROTOCOLS
 from tests.small import small
@@ -82,7 +82,7 @@ def test_probes_acceptance_impulses_and_checkpoints_keep_to_the_gpu(strict, tmp_
     changes = {"probes": probes, "impulse": {}, "learning.accept": {}, "duration": 2}
     simulation = Simulation(small(changes), device="cuda").run(1)
     simulation.save(tmp_path / "saved")
-    assert simulation.fork().run().devices[0].fleet.bank.weights.is_meta
+    assert simulation.fork().run().devices[0].population.models.weights.is_meta
     assert next(simulation.devices[0].model.parameters()).is_cpu
 
 
@@ -95,12 +95,12 @@ class Stray(nn.Linear):
         return super().forward(inputs.flatten(1)) * self.scale
 
 
-@plugins.model("stray")
+@decorators.model("stray")
 def stray(shape, classes):
     return Stray(shape, classes)
 
 
-@plugins.protocol("through_numpy")
+@decorators.protocol("through_numpy")
 def through_numpy(own, peer):
     return torch.from_numpy(np.maximum(own.numpy(), peer.numpy()))
 

@@ -9,31 +9,31 @@ from torch import nn
 from typer.testing import CliRunner
 
 import devsim
+from devsim.backends.gpu import processor
+from devsim.backends.gpu.batcher import RunBatcher
+from devsim.backends.gpu.buffer import StepBuffer
 from devsim.cli import app
 from devsim.core.code import Code
 from devsim.core.errors import InputError
-from devsim.learning.gpu import processor
-from devsim.learning.gpu.bench import Bench
-from devsim.learning.gpu.convoy import Convoy
 from devsim.simulation import Simulation
 from devsim.study import gpu as study_gpu
 from devsim.study import machine
-from devsim.study.task import Task
+from devsim.study.task import RunTask
 from tests.small import small
 
 
 class ByHand(devsim.PairProtocol):
     kind: str = "by_hand"
 
-    def exchange(self, fleet, first, second, time):
-        fleet.bank.weights[first] = fleet.bank.weights[second].copy()
+    def exchange(self, population, first, second, time):
+        population.models.weights[first] = population.models.weights[second].copy()
 
 
 class Peek(devsim.Probe):
     kind: str = "peek"
 
-    def read(self, fleet):
-        yield devsim.Reading("peek", fleet.bank.weights.std())
+    def read(self, population):
+        yield devsim.Reading("peek", population.models.weights.std())
 
 
 @devsim.probe("first_weight")
@@ -49,8 +49,8 @@ def _roomy_host(monkeypatch):
 @pytest.fixture
 def orders(monkeypatch):
     """The number of runs that each use of a bench served."""
-    counts, train = [], Bench.train
-    monkeypatch.setattr(Bench, "train", lambda b, o: counts.append(len(o)) or train(b, o))
+    counts, train = [], StepBuffer.train
+    monkeypatch.setattr(StepBuffer, "train", lambda b, o: counts.append(len(o)) or train(b, o))
     return counts
 
 
@@ -91,10 +91,10 @@ def test_a_study_that_is_stopped_leaves_no_thread_behind(stand_in):
         raise KeyboardInterrupt
 
     endless = small({"contacts.seconds": 10**6, "contacts.count": 10**4, "probes": {}})
-    tasks = {str(k): Task(endless, k, {}, 1.0, None, 0, Code(), True, "cuda") for k in range(3)}
+    tasks = {str(k): RunTask(endless, k, {}, 1.0, None, 0, Code(), True, "cuda") for k in range(3)}
     before = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
-        next(study_gpu.in_convoy(tasks, 2, 1, interrupt))
+        next(study_gpu.side_by_side_runs(tasks, 2, 1, interrupt))
     assert set(threading.enumerate()) <= before
 
 
@@ -105,31 +105,31 @@ def test_a_service_that_fails_does_so_only_for_its_own_orders():
     def doubled(orders):
         return [2 * order for order in orders]
 
-    convoy, plans, got = Convoy(), [(broken, 1), (doubled, 2), (broken, 3), (doubled, 4)], {}
+    batcher, plans, got = RunBatcher(), [(broken, 1), (doubled, 2), (broken, 3), (doubled, 4)], {}
 
     def work():
         service, order = plans.pop()
         try:
-            got[order] = convoy.order(service, order)
+            got[order] = batcher.order(service, order)
         except MemoryError:
-            got[order] = convoy.order(doubled, -order)
+            got[order] = batcher.order(doubled, -order)
         finished.release()
 
     finished = threading.Semaphore(0)
-    with convoy.members(work, 4):
+    with batcher.members(work, 4):
         assert all(finished.acquire(timeout=60) for _ in range(4))
     assert got == {1: -2, 2: 4, 3: -6, 4: 8}
 
 
 def test_members_that_are_no_longer_wanted_end_at_their_next_order():
-    convoy, begun, served = Convoy(), threading.Event(), []
+    batcher, begun, served = RunBatcher(), threading.Event(), []
 
     def work():
         for k in range(10**7):
-            served.append(convoy.order(list, k))
+            served.append(batcher.order(list, k))
             begun.set()
 
-    with convoy.members(work, 2):
+    with batcher.members(work, 2):
         begun.wait()
     assert 0 < len(served) < 10**7
 

@@ -16,7 +16,7 @@ from devsim.core.streams import Streams
 from devsim.learning.datasets import Dataset
 from devsim.learning.minibatches import Sampler, minibatch
 from devsim.learning.partitions import Holdings, Partition
-from devsim.simulation import Simulation, plugins
+from devsim.simulation import Simulation, decorators
 from tests.small import Crowded, small
 
 
@@ -156,7 +156,7 @@ def test_an_image_folder_keeps_labels_when_the_test_set_lacks_a_class(tmp_path):
 
 
 def test_a_torch_dataset_is_learnt():
-    @plugins.dataset("signs")
+    @decorators.dataset("signs")
     def signs():
         x = torch.randn(300, 4, generator=torch.Generator().manual_seed(0))
         everything = torch.utils.data.TensorDataset(x, (x[:, 0] > 0).long())
@@ -172,6 +172,6 @@ def test_a_torch_dataset_is_learnt():
 
 
 def test_a_model_that_does_not_fit_the_data_is_refused_before_the_run():
-    plugins.model("too_narrow")(lambda shape, classes: torch.nn.Linear(3, classes))
+    decorators.model("too_narrow")(lambda shape, classes: torch.nn.Linear(3, classes))
     with pytest.raises(InputError, match=r"'too_narrow', given a batch of \(2, 1, 6, 6\), fails"):
         Simulation(small({"learning.model": "too_narrow"}))

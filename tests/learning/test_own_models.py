@@ -10,14 +10,14 @@ from torch import nn
 
 from devsim import InputError, Simulation
 from devsim.learning import datasets
-from devsim.simulation import plugins
+from devsim.simulation import decorators
 from tests.small import small, weights
 
 WIDTH = 36
 
 
 def trained(build, **changes):
-    plugins.model("own")(build)
+    decorators.model("own")(build)
     scenario = small({"learning.model": "own", "protocol": "isolated", "duration": 4} | changes)
     return weights(Simulation(scenario).run())
 
@@ -123,7 +123,7 @@ def test_weights_from_a_generator_that_devsim_cannot_seed_are_refused():
 
 
 def test_a_data_set_drawn_at_random_is_the_same_in_every_process():
-    @plugins.dataset("drawn")
+    @decorators.dataset("drawn")
     def drawn():
         x = torch.randn(40, 3) + np.random.rand()  # noqa: NPY002
         return torch.utils.data.random_split([(row, int(row[0] > 0)) for row in x], [30, 10])

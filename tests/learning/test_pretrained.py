@@ -3,9 +3,9 @@ import logging
 import numpy as np
 import pytest
 
+from devsim.backends.executor import Executor
 from devsim.core.errors import DivergedError, InputError
 from devsim.core.streams import Streams
-from devsim.learning.executor import Executor
 from devsim.simulation.assembly import task_of
 from devsim.simulation.simulation import Simulation
 from tests.small import small, weights

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from devsim.learning import bank
-from devsim.learning.dense_executor import DenseExecutor
-from devsim.learning.module_executor import ModuleExecutor
+from devsim.backends import store
+from devsim.backends.dense import DenseExecutor
+from devsim.backends.modules import ModuleExecutor
 from devsim.protocols import pairs
 from devsim.protocols.protocol import Protocol
 from devsim.simulation import Simulation
@@ -57,7 +57,7 @@ PROTOCOLS = [
 
 @pytest.fixture(autouse=True)
 def _threads_even_for_little_work(monkeypatch):
-    monkeypatch.setattr(bank, "WORK_PER_SHARE", 1)
+    monkeypatch.setattr(store, "WORK_PER_SHARE", 1)
     monkeypatch.setattr(pairs, "WORK_PER_THREAD", 1)
 
 
@@ -73,7 +73,7 @@ def both(changes, threads=2):
 def test_each_executor_trains_and_scores_as_torch_does(model, optimizer):
     simulation, plain = both(MODELS[model] | {"learning.optimizer": OPTIMIZERS[optimizer]})
     is_dense = "learning.model.hidden" in MODELS[model] or model == "linear"
-    executor = simulation.devices[0].fleet.bank.executor
+    executor = simulation.devices[0].population.models.executor
     assert isinstance(executor, DenseExecutor if is_dense else ModuleExecutor)
     if is_dense:
         assert bool(len(executor._train.lists.start)) == ("sparse" in model)

@@ -12,7 +12,7 @@ from devsim import DivergedError, InputError, Simulation
 from devsim.core.time import MINUTE, SECOND
 from devsim.scenario.resolved import resolved
 from devsim.scenario.variants import variants
-from devsim.simulation import estimate, plugins
+from devsim.simulation import decorators, estimate
 from tests.plain import Plain, assert_agree, last
 from tests.small import small, weights
 from tests.study.scenarios import LEARNING, MIXING
@@ -281,7 +281,7 @@ def test_ids_that_fill_a_byte_are_not_divided_on_their_way_to_an_embedding(tmp_p
         def forward(self, ids):
             return super().forward(ids.long())
 
-    plugins.model("words")(lambda shape, classes: Words(256, classes))
+    decorators.model("words")(lambda shape, classes: Words(256, classes))
     data = bytes_data(tmp_path / "own.npz", np.arange(256, dtype=np.uint8).reshape(-1, 4))
     with pytest.raises(InputError, match="has an embedding"):
         Simulation(small({"learning.model": "words", "learning.dataset": data}))
@@ -289,7 +289,7 @@ def test_ids_that_fill_a_byte_are_not_divided_on_their_way_to_an_embedding(tmp_p
 
 
 def test_targets_that_are_not_classes_are_refused():
-    @plugins.dataset("heights")
+    @decorators.dataset("heights")
     def heights():
         return [torch.utils.data.TensorDataset(torch.eye(3), torch.tensor([1.0, 1.75, 0.5]))] * 2
 
@@ -309,6 +309,6 @@ def test_a_run_whose_loss_is_not_a_number_has_diverged():
     ("metric", "cause"), [("loss", "the probe 'accuracy' does too"), ("bytes", "running counts")]
 )
 def test_two_records_of_one_metric_are_refused(metric, cause):
-    plugins.probe("namesake")(lambda device: {metric: 1.0})
+    decorators.probe("namesake")(lambda device: {metric: 1.0})
     with pytest.raises(InputError, match=f"records '{metric}', and .*{cause}"):
         Simulation(small({"probes.namesake": {"points": 3}})).run()

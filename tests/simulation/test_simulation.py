@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 import torch
 
+from devsim.backends.store import ModelStore
 from devsim.core import store
 from devsim.core.errors import DevsimError, DivergedError, InputError
 from devsim.core.time import SECOND
 from devsim.engine import engine
-from devsim.learning.bank import Bank
-from devsim.simulation import Simulation, estimate, plugins
+from devsim.simulation import Simulation, decorators, estimate
 from tests.plain import Plain, last
 from tests.small import small, weights
 
@@ -82,18 +82,18 @@ def test_replicates_and_seeds_differ_and_global_randomness_is_untouched():
 
 def test_the_protocol_changes_no_contact_clock_or_minibatch(monkeypatch):
     def events(protocol):
-        seen, train = [], Bank.train
+        seen, train = [], ModelStore.train
 
-        def spy(bank, steps, sampler=None):
+        def spy(models, steps, sampler=None):
             seen.extend(zip(steps.time, steps.device, steps.number, strict=True))
-            return train(bank, steps, sampler)
+            return train(models, steps, sampler)
 
         with monkeypatch.context() as patch:
-            patch.setattr(Bank, "train", spy)
+            patch.setattr(ModelStore, "train", spy)
             simulation = Simulation(small({"protocol": protocol}))
             start = weights(simulation).tolist()
             simulation.run()
-        task = simulation.devices[0].fleet.bank.task
+        task = simulation.devices[0].population.models.task
         contacts = [(*b.time, *b.first, *b.second) for b in simulation.network.blocks()]
         held = [device.samples.tolist() for device in simulation.devices]
         return sorted(seen), contacts, held, task.sampler.key, start
@@ -185,12 +185,15 @@ def test_ideal_links_give_the_instantaneous_result():
 def test_an_offline_device_never_changes(seed):
     changes = {"seed": seed, "churn": {"online": 4, "offline": 4}, "links.latency": 0.4}
     simulation = Simulation(small(changes)).run(0)
-    fleet, still = simulation.devices[0].fleet, 0
+    population, still = simulation.devices[0].population, 0
     for until in np.arange(1, 49) / 4:
-        spell, before = fleet.state.arrays["gate/spells"][0].copy(), fleet.bank.weights.copy()
+        spell, before = (
+            population.state.arrays["gate/spells"][0].copy(),
+            population.models.weights.copy(),
+        )
         simulation.run(until)
-        away = ~fleet.online & (fleet.state.arrays["gate/spells"][0] == spell)
-        np.testing.assert_array_equal(fleet.bank.weights[away], before[away])
+        away = ~population.online & (population.state.arrays["gate/spells"][0] == spell)
+        np.testing.assert_array_equal(population.models.weights[away], before[away])
         still += away.sum()
     assert still > 30
     assert last(simulation, "train_steps") > 0
@@ -254,11 +257,11 @@ assert "ipr" in set(results.metrics.metric) and "torch" not in sys.modules
 
 
 def test_a_users_random_protocol_repeats_and_a_users_probe_is_recorded():
-    @plugins.protocol("noisy")
+    @decorators.protocol("noisy")
     def noisy(own, peer):
         return (own + peer) / 2 + 0.01 * torch.randn_like(own)
 
-    @plugins.probe("held")
+    @decorators.probe("held")
     def held(device, factor=1):
         return factor * len(device.samples)
 
@@ -269,8 +272,8 @@ def test_a_users_random_protocol_repeats_and_a_users_probe_is_recorded():
 
 
 def test_a_users_protocol_that_gives_nan_or_the_wrong_shape_is_named():
-    plugins.protocol("nan")(lambda own, peer: own * torch.nan)
-    plugins.protocol("sum")(lambda own, peer: own.sum())
+    decorators.protocol("nan")(lambda own, peer: own * torch.nan)
+    decorators.protocol("sum")(lambda own, peer: own.sum())
     with pytest.raises(DivergedError):
         Simulation(small({"protocol": "nan"})).run()
     with pytest.raises(InputError, match="'sum' must return a tensor"):
@@ -282,8 +285,8 @@ def test_a_dropped_simulation_frees_its_bank_without_the_garbage_collector():
     gc.disable()
     try:
         simulation = Simulation(small()).run(5)
-        bank = weakref.ref(simulation.devices[0].fleet.bank.weights)
+        models = weakref.ref(simulation.devices[0].population.models.weights)
         del simulation
-        assert bank() is None
+        assert models() is None
     finally:
         gc.enable()

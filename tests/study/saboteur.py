@@ -14,12 +14,15 @@ class Saboteur(devsim.Probe):
 
     needs_models = False
 
-    def attach(self, fleet, impulse):
+    def attach(self, population, impulse):
         # With a tiny --checkpoint-every, a run saves after each eighth, whatever the clock says.
         task.MOST_SLICES, task.LEAST_WORK_PER_SAVE = 8, 0
 
-    def read(self, fleet):
-        folder, here = Path(self.orders), [str(fleet.streams.replicate), str(fleet.now // 10**9)]
+    def read(self, population):
+        folder, here = (
+            Path(self.orders),
+            [str(population.streams.replicate), str(population.now // 10**9)],
+        )
         with (folder / "readings").open("a") as log:
             print(*here, os.getpid(), file=log)
         for strike in folder.glob("strike*"):
@@ -29,4 +32,4 @@ class Saboteur(devsim.Probe):
                 pids = {"self": os.getpid(), "parent": os.getppid(), "group": -os.getpgrp()}
                 os.kill(pids[target], int(signal))
                 break
-        yield devsim.Reading("second", fleet.now // 10**9)
+        yield devsim.Reading("second", population.now // 10**9)

@@ -4,8 +4,8 @@ import pytest
 from devsim.contacts.recorded import Recorded
 from devsim.core.errors import InputError
 from devsim.diffusion import Diffusion
-from devsim.study.mixing import Question, compare_with_null_models
 from devsim.study.mixing_report import summary
+from devsim.study.null_models import Question, compare_with_null_models
 from tests.diffusion.networks import random_contacts, random_trace, trace
 
 

@@ -8,13 +8,13 @@ from devsim.contacts.graphs.static import StaticGraph
 from devsim.contacts.readers.cells import NUMBER, read_names, read_numbers
 from devsim.contacts.readers.files import Bundle, File
 from devsim.contacts.readers.layout import Row, Shape, has_number
-from devsim.contacts.readers.ledger import Ledger
+from devsim.contacts.readers.report import ImportReport
 from devsim.contacts.readers.roles import Given, Roles, Schema, assign, role_of
-from devsim.contacts.readers.table import Cells, Table, read_table
+from devsim.contacts.readers.table import Cells, CellTable, read_table
 from devsim.core.errors import InputError
 
 
-def _by_position(table: Table, named: Roles) -> Roles:
+def _by_position(table: CellTable, named: Roles) -> Roles:
     """Take the first two columns for the ends, and a third that has numbers but no name."""
     if "i" in named or "j" in named or named.get("weight", 2) < 2:
         return named
@@ -36,10 +36,10 @@ def read_edge_list(
     if "weight" in roles:
         (weights,) = table.good(read_numbers(Cells(table, roles["weight"]), decimal))
     one, other = table.good(*ends)
-    return StaticGraph(ids, one, other, weights, notes=tuple(table.ledger.sentences())).simplified()
+    return StaticGraph(ids, one, other, weights, notes=tuple(table.report.sentences())).simplified()
 
 
-def _table(file: File, columns: Given, header: bool | None, skip_bad_rows: bool) -> Table:
+def _table(file: File, columns: Given, header: bool | None, skip_bad_rows: bool) -> CellTable:
     asked = columns.values() if isinstance(columns, Mapping) else columns or ()
     wanted = {str(name).casefold() for name in asked}
 
@@ -47,8 +47,8 @@ def _table(file: File, columns: Given, header: bool | None, skip_bad_rows: bool)
         known = {cell for cell in row if role_of(cell, LINKS.roles) or cell.casefold() in wanted}
         return header is not False and len(known) > 1 and not has_number(row)
 
-    def read(is_header: Callable[[Row], bool]) -> Table:
-        return read_table(file, Shape(2, is_header, any), Ledger(skip_bad_rows))
+    def read(is_header: Callable[[Row], bool]) -> CellTable:
+        return read_table(file, Shape(2, is_header, any), ImportReport(skip_bad_rows))
 
     table = read(names_columns)
     if table.header:  # "a b" may name the columns, or be the first link.
@@ -60,11 +60,11 @@ def _table(file: File, columns: Given, header: bool | None, skip_bad_rows: bool)
     return read(lambda row: row == first) if header else table
 
 
-def _ids(table: Table, start: int = 0) -> set[str]:
+def _ids(table: CellTable, start: int = 0) -> set[str]:
     return {name for k in (0, 1) for name in table.sample(k, len(table.lines))[start:]}
 
 
-def _is_header(table: Table, first: Row) -> bool:
+def _is_header(table: CellTable, first: Row) -> bool:
     if has_number(first) or len(table.lines) == 1 or not _ids(table, 1).isdisjoint(first):
         return False
     if has_number([table.sample(column, 2)[1] for column in range(len(first))]):

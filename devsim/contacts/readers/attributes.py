@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from devsim.contacts.readers.cells import read_names
 from devsim.contacts.readers.files import Bundle
 from devsim.contacts.readers.layout import Row, Shape, has_number
-from devsim.contacts.readers.ledger import Ledger
 from devsim.contacts.readers.options import Recording
+from devsim.contacts.readers.report import ImportReport
 from devsim.contacts.readers.roles import role_of
-from devsim.contacts.readers.table import Cells, Table, read_table
+from devsim.contacts.readers.table import Cells, CellTable, read_table
 from devsim.core.errors import InputError
 
 
-def read_attributes(options: Recording, ids: Sequence[str], ledger: Ledger) -> dict[str, list[str]]:
+def read_attributes(
+    options: Recording, ids: Sequence[str], report: ImportReport
+) -> dict[str, list[str]]:
     """Return each attribute's value for each of `ids`: empty for a device that has no row."""
     assert options.attributes is not None
     devices = set(ids)
@@ -24,7 +26,7 @@ def read_attributes(options: Recording, ids: Sequence[str], ledger: Ledger) -> d
         return devices.isdisjoint(row) and any(map(_names_id, row))
 
     file = Bundle(options.attributes).only(None)
-    table = read_table(file, Shape(2, is_header, is_data), Ledger())
+    table = read_table(file, Shape(2, is_header, is_data), ImportReport())
     keys = [k for k, name in enumerate(table.header or ()) if _names_id(name)] or [0]
     size = len(table.lines)
     key = max(keys, key=lambda k: len(devices.intersection(table.sample(k, size))))
@@ -42,7 +44,7 @@ def read_attributes(options: Recording, ids: Sequence[str], ledger: Ledger) -> d
             f"like '{ids[0]}'. Put the ids in the first column, or name their column 'id'."
         )
     titles = _titles(table, others, options.attribute_names)
-    ledger.note(
+    report.note(
         f"Attributes from {table.name}: {', '.join(titles)}. Devices without a row: "
         f"{len(devices.difference(rows)):,}. Rows of other devices: {len(rows.keys() - devices):,}."
     )
@@ -56,7 +58,7 @@ def _names_id(cell: str) -> bool:
     return cell.lower() == "index" or role_of(cell, ["id"]) is not None
 
 
-def _titles(table: Table, columns: list[int], given: Sequence[str]) -> Sequence[str]:
+def _titles(table: CellTable, columns: list[int], given: Sequence[str]) -> Sequence[str]:
     if given and len(given) != len(columns):
         raise InputError(
             f"`attribute_names` has {len(given)} names, but {table.name} has {len(columns)} "

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from devsim.contacts.readers.delimited import Column, matches
 from devsim.contacts.readers.layout import SPREADSHEET_ERROR
-from devsim.contacts.readers.ledger import Ledger
+from devsim.contacts.readers.report import ImportReport
 from devsim.contacts.readers.table import Cells
 from devsim.contacts.trace import id_order
 from devsim.core.arrays import Array, kernel
@@ -107,16 +107,16 @@ def _as_integers(names: list[str]) -> list[str]:
     return [str(int(numbers[name])) if name in numbers else name for name in names]
 
 
-def remark_on_ids(ids: Sequence[str], ledger: Ledger) -> None:
+def remark_on_ids(ids: Sequence[str], report: ImportReport) -> None:
     """Point out ids that may not be the separate devices that they are taken for."""
     seen: dict[str, str] = {}
     for name in ids:
         if (other := seen.setdefault(name.casefold().lstrip("0"), name)) != name:
-            ledger.note(f"Ids are text, so '{other}' and '{name}' are two devices.")
+            report.note(f"Ids are text, so '{other}' and '{name}' are two devices.")
             break
     odd = [name for name in ids if not name.isdecimal()]
     if 0 < len(odd) <= min(3, len(ids) // 3):
-        ledger.note(
+        report.note(
             f"Taken for devices, though other ids are numbers from 0: {', '.join(odd)}. "
             "If one means no device, leave it out with `without`."
         )

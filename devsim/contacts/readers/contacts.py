@@ -11,9 +11,9 @@ from devsim.contacts.readers.cells import read_names, read_numbers
 from devsim.contacts.readers.delimited import matches
 from devsim.contacts.readers.inference import infer_contacts
 from devsim.contacts.readers.intervals import merged, pinged
-from devsim.contacts.readers.job import Found, Job
+from devsim.contacts.readers.job import Found, ImportJob
 from devsim.contacts.readers.roles import CONTACTS, Given, Roles
-from devsim.contacts.readers.table import Cells, Table
+from devsim.contacts.readers.table import Cells, CellTable
 from devsim.contacts.readers.times import Clocked, nanoseconds, read_times, unit_in_header
 from devsim.contacts.sampling import sampling_period
 from devsim.contacts.trace import in_order, refuse_too_many
@@ -25,7 +25,7 @@ _CONN = r"(?i)^(?P<t>\S+)\s+CONN\s+(?P<i>\S+)\s+(?P<j>\S+)\s+(?P<state>up|down)(
 _MESSAGE_EVENT = r"\S+\s+(C|S|DE|A|DR|R)\s.*"
 
 
-def read_contact_table(job: Job, usual: Given = None) -> Found:
+def read_contact_table(job: ImportJob, usual: Given = None) -> Found:
     table, roles = job.table(CONTACTS._replace(infer=infer_contacts), usual)
     ids, pair = read_names(Cells(table, roles["i"], roles["j"]))
     times, unit = read_spans(job, table, roles)
@@ -36,11 +36,11 @@ def read_contact_table(job: Job, usual: Given = None) -> Found:
     return _from_instants(job, ids, _undirected(times[0], i, j), unit)
 
 
-def read_haggle(job: Job) -> Found:
+def read_haggle(job: ImportJob) -> Found:
     return read_contact_table(job, usual=("i", "j", "start", "end"))
 
 
-def read_spans(job: Job, table: Table, roles: Roles) -> Clocked:
+def read_spans(job: ImportJob, table: CellTable, roles: Roles) -> Clocked:
     """Return each row's time or, if rows last, its start and its end."""
     if "t" in roles:
         return read_times(Cells(table, roles["t"]), job.options)
@@ -63,7 +63,7 @@ def _undirected(time: Times, i: Indices, j: Indices, until: Times | None = None)
     return Block(time, np.minimum(i, j), np.maximum(i, j), until)
 
 
-def _selected(job: Job, ids: Sequence[str], rows: Block, unit: int) -> Block:
+def _selected(job: ImportJob, ids: Sequence[str], rows: Block, unit: int) -> Block:
     last = rows.time if rows.until is None else rows.until
     chosen = job.select(ids, np.array([rows.time.min(), last.max()]), unit)
     kept = job.keep(
@@ -73,13 +73,13 @@ def _selected(job: Job, ids: Sequence[str], rows: Block, unit: int) -> Block:
     return rows if kept.all() else rows[kept]
 
 
-def _from_instants(job: Job, ids: Sequence[str], rows: Block, unit: int) -> Found:
+def _from_instants(job: ImportJob, ids: Sequence[str], rows: Block, unit: int) -> Found:
     rows = in_order(_selected(job, ids, rows, unit))
     period = sampling_period(rows)
     inside = job.windowed(rows)
     distinct = _drop_repeats(inside.time, inside.first, inside.second)
-    job.ledger.drop("outside the window", len(rows) - len(inside))
-    job.ledger.drop("repeating a pair and an instant", len(inside) - distinct)
+    job.report.drop("outside the window", len(rows) - len(inside))
+    job.report.drop("repeating a pair and an instant", len(inside) - distinct)
     refuse_too_many(distinct, "Use a window.")
     return Found(ids, inside[:distinct], period)
 
@@ -96,20 +96,20 @@ def _drop_repeats(time: Times, first: Indices, second: Indices) -> int:
     return int(np.int64(count))
 
 
-def _from_intervals(job: Job, ids: Sequence[str], rows: Block, unit: int) -> Found:
+def _from_intervals(job: ImportJob, ids: Sequence[str], rows: Block, unit: int) -> Found:
     rows = _selected(job, ids, rows, unit)
     spans, ping = merged(rows), job.options.ping
     assert rows.until is not None
     # These rows are counted, but take part in the merging so that a window moves no ping.
     job.keep(outside_the_window=job.in_window(rows.time, rows.until))
-    job.ledger.note(
+    job.report.note(
         f"{len(rows):,} intervals, {len(spans):,} once a pair's overlapping ones are joined, each "
         f"give a contact at the start and every {ping} after."
     )
     return Found(ids, pinged(spans, int(ping), job.start, job.end), int(ping))
 
 
-def read_one(job: Job) -> Found:
+def read_one(job: ImportJob) -> Found:
     """Read `time CONN i j up|down`. Other kinds of event are counted and skipped."""
     table = _conn_events(job)
     ids, pair = read_names(Cells(table, 1, 2))
@@ -118,7 +118,7 @@ def read_one(job: Job) -> Found:
     return _from_intervals(job, ids, _connections(job, time, i, j, up), unit)
 
 
-def _conn_events(job: Job) -> Table:
+def _conn_events(job: ImportJob) -> CellTable:
     file = job.file()
     text = pc.utf8_trim_whitespace(pa.chunked_array([file.utf8().splitlines()], pa.string()))
     parts = pc.extract_regex(text, _CONN)
@@ -126,11 +126,11 @@ def _conn_events(job: Job) -> Table:
     others = np.flatnonzero(~events)
     for what, pattern in (("empty", ""), ("comment", "#.*"), ("message events", _MESSAGE_EVENT)):
         known = matches(text.take(others), pattern)
-        job.ledger.skip(what, known.sum())
+        job.report.skip(what, known.sum())
         others = others[~known]
     if len(others):
-        job.ledger.rows += len(others)
-        job.ledger.malformed(
+        job.report.rows += len(others)
+        job.report.malformed(
             len(others),
             f"{file.name}, line {others[0] + 1}: {text[int(others[0])].as_py()[:60]!r} is not "
             "like '12.5 CONN 3 7 up'.",
@@ -139,25 +139,25 @@ def _conn_events(job: Job) -> Table:
         raise InputError(f"{file.name} holds no CONN events. Check the file and its `format`.")
     names = [field.name for field in parts.type]
     columns = [pc.struct_field(parts.filter(events), name) for name in names]
-    return Table(file.name, names, columns, np.flatnonzero(events) + 1, job.ledger)
+    return CellTable(file.name, names, columns, np.flatnonzero(events) + 1, job.report)
 
 
-def _connections(job: Job, time: Times, i: Indices, j: Indices, up: Array) -> Block:
+def _connections(job: ImportJob, time: Times, i: Indices, j: Indices, up: Array) -> Block:
     """Return the intervals from each up to its down, which may name the pair either way round."""
     order = np.argsort(time, kind="stable")
     opened: dict[tuple[int, int], int] = {}
     spans = []
     for now, a, b, is_up in zip(*(x[order].tolist() for x in (time, i, j, up)), strict=True):
         if is_up and (a, b) in opened:
-            job.ledger.drop("going up when already up", 1)
+            job.report.drop("going up when already up", 1)
         elif is_up:
             opened[a, b] = now
         elif (pair := (a, b) if (a, b) in opened else (b, a)) in opened:
             spans.append((opened.pop(pair), a, b, now))
         else:
-            job.ledger.drop("going down without being up", 1)
+            job.report.drop("going down without being up", 1)
     if opened:
-        job.ledger.note(f"Connections that last until the file's end: {len(opened):,}.")
+        job.report.note(f"Connections that last until the file's end: {len(opened):,}.")
         spans += [(since, a, b, int(time.max())) for (a, b), since in opened.items()]
     if not spans:
         raise InputError(f"No connection in {job.path.name} goes up, so it holds no contact.")

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from devsim.contacts.readers.cells import distinct_and_codes
 from devsim.contacts.readers.delimited import Column
 from devsim.contacts.readers.table import Cells
-from devsim.core.arrays import Array, Times
+from devsim.core.arrays import Array, Integers, Times
 from devsim.core.errors import InputError
 from devsim.core.time import DAY, HOUR, MINUTE, SECOND
 
@@ -95,7 +95,7 @@ def _zone_offsets(zones: Column) -> Times:
     return np.array(offsets).take(codes)
 
 
-def _times_of_day(cells: Cells, clock: Times) -> Times:
+def _times_of_day(cells: Cells, clock: Integers) -> Times:
     """Return times that have no date, unless they seem to start again on another day."""
     first = cells.split(clock)[0]
     rows = np.flatnonzero(~cells.table.bad)
@@ -128,7 +128,7 @@ def _days(cells: Cells, text: Column, order: str | None) -> tuple[Times, Array]:
                 f"Set `date_order` to {choices}."
             )
     if order is None and any(reading != days for reading in readings.values()):
-        cells.table.ledger.note(f"Dates are read {_ORDERS[best[0]]}.")
+        cells.table.report.note(f"Dates are read {_ORDERS[best[0]]}.")
     unknown = np.array([day is None for day in days])
     return np.array([day or 0 for day in days])[codes], unknown[codes]
 

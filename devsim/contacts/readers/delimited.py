@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from devsim.contacts.readers.layout import SPREADSHEET_ERROR, Layout
-from devsim.contacts.readers.ledger import Ledger
+from devsim.contacts.readers.layout import SPREADSHEET_ERROR, TextLayout
+from devsim.contacts.readers.report import ImportReport
 from devsim.core.arrays import Array
 from devsim.core.errors import InputError
 
@@ -29,9 +29,11 @@ def matches(text: Column, pattern: str) -> Array:
     return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$"))
 
 
-def cut_into_cells(name: str, text: bytes, layout: Layout, ledger: Ledger) -> tuple[Any, Array]:
+def cut_into_cells(
+    name: str, text: bytes, layout: TextLayout, report: ImportReport
+) -> tuple[Any, Array]:
     """Return the rows of data as a `pyarrow.Table` of text, and the line of each."""
-    account_for_head(layout, ledger)
+    account_for_head(layout, report)
     start = sum(map(len, layout.above))
     quoted = text.find(b'"', start) >= 0
     body: Body = memoryview(text)[start:]
@@ -42,24 +44,24 @@ def cut_into_cells(name: str, text: bytes, layout: Layout, ledger: Ledger) -> tu
         body = text[start:].replace(mark + b' "', mark + b'"')
     first = len(layout.above) + 1
     parse = partial(_parse, body or b"\n", layout, quoted)
-    cells, left_out = _rows_of_full_width(name, parse, layout, ledger)
+    cells, left_out = _rows_of_full_width(name, parse, layout, report)
     lines = np.delete(np.arange(first, first + len(cells) + len(left_out)), left_out)
     if quoted:
         lines = _past_line_breaks(name, cells, lines, layout)
-    idle = _idle_rows(cells, layout, ledger)
+    idle = _idle_rows(cells, layout, report)
     return (cells.filter(~idle), lines[~idle]) if idle.any() else (cells, lines)
 
 
-def account_for_head(layout: Layout, ledger: Ledger) -> None:
-    ledger.skip("header", layout.header is not None)
-    ledger.skip("above the table", others := len(layout.above) - (layout.header is not None))
+def account_for_head(layout: TextLayout, report: ImportReport) -> None:
+    report.skip("header", layout.header is not None)
+    report.skip("above the table", others := len(layout.above) - (layout.header is not None))
     if others and not (top := layout.above[0].decode(errors="ignore").strip()).startswith(
         layout.comment_marks
     ):
-        ledger.note(f"The table starts below {top[:60]!r}.")
+        report.note(f"The table starts below {top[:60]!r}.")
 
 
-def _parse(body: Body, layout: Layout, quoted: bool, on_other_width: Any = None) -> Any:
+def _parse(body: Body, layout: TextLayout, quoted: bool, on_other_width: Any = None) -> Any:
     names = [str(k) for k in range(layout.width)]
     return pyarrow.csv.read_csv(
         pa.BufferReader(body),
@@ -88,7 +90,7 @@ def _single_spaced(body: bytes) -> bytes:
 
 
 def _rows_of_full_width(
-    name: str, parse: Callable[..., Any], layout: Layout, ledger: Ledger
+    name: str, parse: Callable[..., Any], layout: TextLayout, report: ImportReport
 ) -> tuple[Any, list[int]]:
     """Return the rows that have the table's width, and the positions of those that have not."""
     with suppress(pa.ArrowInvalid):
@@ -99,22 +101,22 @@ def _rows_of_full_width(
     def on_other_width(row: Any) -> str:
         left_out.append(row.number - 1)
         if not row.text.replace(layout.separator, "").strip(' \t"\x1a'):
-            ledger.skip("empty")
+            report.skip("empty")
         elif row.text.startswith(layout.comment_marks):
-            ledger.skip("comment")
+            report.skip("comment")
         else:
             ragged.append(row)
-        return "error" if ragged and not ledger.skip_bad_rows else "skip"
+        return "error" if ragged and not report.skip_bad_rows else "skip"
 
     try:
         cells = parse(on_other_width)
     except pa.ArrowInvalid as error:
-        if ledger.skip_bad_rows or not ragged:
+        if report.skip_bad_rows or not ragged:
             raise InputError(f"{name} is not a table: {error}. Is a quote left open?") from None
     if ragged:
         row = ragged[0]
-        ledger.rows += len(ragged)
-        ledger.malformed(
+        report.rows += len(ragged)
+        report.malformed(
             len(ragged),
             f"{name}, line {len(layout.above) + row.number}: {row.text[:60]!r} has "
             f"{row.actual_columns} cells, where other rows have {layout.width}.",
@@ -122,7 +124,7 @@ def _rows_of_full_width(
     return cells, left_out
 
 
-def _past_line_breaks(name: str, cells: Any, lines: Array, layout: Layout) -> Array:
+def _past_line_breaks(name: str, cells: Any, lines: Array, layout: TextLayout) -> Array:
     """Correct line numbers for cells of several lines, and refuse one that swallowed rows."""
     breaks: Array = np.sum([pc.count_substring(column, "\n") for column in cells.columns], axis=0)
     lines[1:] += np.cumsum(breaks[:-1])
@@ -136,7 +138,7 @@ def _past_line_breaks(name: str, cells: Any, lines: Array, layout: Layout) -> Ar
     return lines
 
 
-def _idle_rows(cells: Any, layout: Layout, ledger: Ledger) -> Array:
+def _idle_rows(cells: Any, layout: TextLayout, report: ImportReport) -> Array:
     """Return which rows are empty, comments, the header again or a last row of totals."""
     idle = np.zeros(len(cells), bool)
     # One comparison finds the few rows that start with nothing, a space, `#` or `%`.
@@ -154,12 +156,12 @@ def _idle_rows(cells: Any, layout: Layout, ledger: Ledger) -> Array:
         }
         for what, found in kinds.items():
             fresh = rows[np.asarray(found) & ~idle[rows]]
-            ledger.skip(what, len(fresh))
+            report.skip(what, len(fresh))
             idle[fresh] = True
     if not idle.all():
         last = len(idle) - 1 - int(idle[::-1].argmin())
         label = next(filter(None, (column[last].as_py().strip() for column in cells.columns)), "")
         if _TOTAL.fullmatch(label) and pc.sum(pc.equal(cells.column(0), label)).as_py() <= 1:
-            ledger.skip("of totals")
+            report.skip("of totals")
             idle[last] = True
     return idle

@@ -6,7 +6,7 @@ from devsim.contacts.imports import Imported
 from devsim.contacts.network import Block
 from devsim.contacts.participants import participants
 from devsim.contacts.readers import contacts, positions, wifi
-from devsim.contacts.readers.job import Found, Job
+from devsim.contacts.readers.job import Found, ImportJob
 from devsim.contacts.readers.options import Recording
 from devsim.contacts.trace import Trace
 from devsim.core.errors import InputError
@@ -26,24 +26,24 @@ READERS = {
 
 def read(options: Recording, data: bytes | None = None) -> Imported:
     """Read the file that `options` names, or `data` in its place."""
-    job = Job(options, data)
+    job = ImportJob(options, data)
     trace, origin = _in_window(job, READERS[options.format](job))
-    trace = participants(trace.noting(*job.ledger.sentences()), options.core, job.path.name)
-    return Imported(trace, origin, job.ledger.rows, dict(job.ledger.dropped))
+    trace = participants(trace.noting(*job.report.sentences()), options.core, job.path.name)
+    return Imported(trace, origin, job.report.rows, dict(job.report.dropped))
 
 
-def _in_window(job: Job, found: Found) -> tuple[Trace, int]:
+def _in_window(job: ImportJob, found: Found) -> tuple[Trace, int]:
     """Return the contacts timed from the window's start, and that start on the file's clock."""
     events = job.windowed(found.contacts)
     if not len(events):
-        raise InputError(" ".join([f"{job.path.name} gives no contact.", *job.ledger.sentences()]))
+        raise InputError(" ".join([f"{job.path.name} gives no contact.", *job.report.sentences()]))
     last = events.time[-1] if events.until is None else events.until.max()
     origin = int(events.time[0]) if job.options.start is None else job.start
     end = (int(last) if job.options.end is None else job.end) - origin
     if end > LONGEST:
         raise InputError("The window is over the limit of 100 years. Check `start` and `end`.")
     if end > YEAR and (silence := np.diff(events.time).max(initial=0)) > 0.9 * end:
-        job.ledger.note(f"Nothing happens for {readable(silence)} on end. Is a time wrong?")
+        job.report.note(f"Nothing happens for {readable(silence)} on end. Is a time wrong?")
     until = None if events.until is None else events.until - origin
     events = Block(events.time - origin, events.first, events.second, until)
     return Trace(found.ids, events, end, job.attributes, found.resolution), origin

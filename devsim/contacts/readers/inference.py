@@ -8,7 +8,7 @@ import numpy as np
 from devsim.contacts.readers.cells import GROUPED
 from devsim.contacts.readers.dates import CLOCK, looks_like_date
 from devsim.contacts.readers.roles import Roles, advice
-from devsim.contacts.readers.table import Table
+from devsim.contacts.readers.table import CellTable
 from devsim.contacts.readers.times import unix_unit
 from devsim.core.errors import InputError
 
@@ -21,7 +21,7 @@ _MOSTLY = 0.9
 class _Profile:
     """What a sample of one column looks like."""
 
-    def __init__(self, table: Table, column: int) -> None:
+    def __init__(self, table: CellTable, column: int) -> None:
         rows = np.linspace(0, len(table.lines) - 1, min(_ROWS, len(table.lines))).astype(int)
         self.cells = [str(cell).strip() for cell in table.columns[column].take(rows).to_pylist()]
         numbers = [_number(cell) for cell in self.cells]
@@ -51,7 +51,7 @@ def _is_date(cell: str) -> bool:
     return looks_like_date(cell) and not re.fullmatch(r"(\w\w:){5}\w\w", cell)
 
 
-def infer_contacts(table: Table, named: Roles) -> Roles:
+def infer_contacts(table: CellTable, named: Roles) -> Roles:
     """Return t, i and j. The two ids share values, and the time is stamped, sorted or varied."""
     if konect := _konect(table):
         return konect
@@ -88,7 +88,7 @@ def infer_contacts(table: Table, named: Roles) -> Roles:
     return readings[0] | ({} if date is None else {"date": date})
 
 
-def _konect(table: Table) -> Roles | None:
+def _konect(table: CellTable) -> Roles | None:
     above = table.layout.above if table.layout else []
     if not above or not (kind := re.match(rb"%\s*(sym|asym|bip)\b", above[0])):
         return None

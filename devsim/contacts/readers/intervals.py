@@ -4,7 +4,7 @@ import numpy as np
 
 from devsim.contacts.network import Block
 from devsim.contacts.trace import in_order, refuse_too_many
-from devsim.core.arrays import Array, Indices, Times, kernel
+from devsim.core.arrays import Array, Indices, Integers, Times, kernel
 
 
 def merged(intervals: Block) -> Block:
@@ -43,7 +43,7 @@ def pinged(intervals: Block, ping: int, start: int, end: int) -> Block:
     return in_order(events)
 
 
-def spread(counts: Times) -> tuple[Times, Times]:
+def spread(counts: Integers) -> tuple[Times, Times]:
     """Return, for `counts[k]` copies of each k, the k of each copy and its number from 0."""
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]

@@ -10,10 +10,10 @@ from devsim.contacts.network import Block
 from devsim.contacts.readers.attributes import read_attributes
 from devsim.contacts.readers.cells import remark_on_ids
 from devsim.contacts.readers.files import Bundle, File
-from devsim.contacts.readers.ledger import Ledger
 from devsim.contacts.readers.options import Recording, moment
+from devsim.contacts.readers.report import ImportReport
 from devsim.contacts.readers.roles import Given, Roles, Schema, assign
-from devsim.contacts.readers.table import Table, read_table
+from devsim.contacts.readers.table import CellTable, read_table
 from devsim.contacts.readers.times import FARTHEST, on_clock
 from devsim.core.arrays import Array, Times
 from devsim.core.errors import InputError, suggest
@@ -28,14 +28,14 @@ class Found(NamedTuple):
     resolution: int | None
 
 
-class Job:
+class ImportJob:
     """Readers call `select` early, to do no work on devices or times that are not kept."""
 
     def __init__(self, options: Recording, data: bytes | None = None) -> None:
         self.options = options
         self.path = options.file()
         self._data = data
-        self.ledger = Ledger(options.skip_bad_rows)
+        self.report = ImportReport(options.skip_bad_rows)
         self.attributes: dict[str, list[str]] = {}
         self.start, self.end = -FARTHEST, FARTHEST
         """The window on the file's clock, both ends included."""
@@ -45,9 +45,9 @@ class Job:
             return File(self.path.name, self._data)
         return Bundle(self.path).only(self.options.member)
 
-    def table(self, schema: Schema, usual: Given = None) -> tuple[Table, Roles]:
+    def table(self, schema: Schema, usual: Given = None) -> tuple[CellTable, Roles]:
         """Return the file as a table. `usual` gives the format's columns if it has no header."""
-        table = read_table(self.file(), schema.shape(self.options.columns), self.ledger)
+        table = read_table(self.file(), schema.shape(self.options.columns), self.report)
         given = self.options.columns or (None if table.header else usual)
         return table, assign(table, schema, given)
 
@@ -56,7 +56,7 @@ class Job:
         self._set_window(int(times.min()), int(times.max()), unit)
         options = self.options
         if options.attributes:
-            self.attributes = read_attributes(options, ids, self.ledger)
+            self.attributes = read_attributes(options, ids, self.report)
         kept = ~self._among(ids, options.without, "without")
         if options.devices is not None:
             kept &= self._among(ids, options.devices, "devices")
@@ -64,14 +64,14 @@ class Job:
             if name not in self.attributes:
                 raise InputError(f"`where` names '{name}'. {suggest(name, self.attributes)}")
             kept &= self._among(self.attributes[name], values, "where")
-        remark_on_ids([name for name, keep in zip(ids, kept, strict=True) if keep], self.ledger)
+        remark_on_ids([name for name, keep in zip(ids, kept, strict=True) if keep], self.report)
         return kept
 
     def keep(self, **tests: Array | np.bool) -> Array:
         """Return the rows that pass every test. The others are counted under the test's name."""
         kept = np.ones(np.broadcast(*tests.values()).shape, bool)
         for reason, passed in tests.items():
-            self.ledger.drop(reason.replace("_", " "), np.count_nonzero(kept & ~passed))
+            self.report.drop(reason.replace("_", " "), np.count_nonzero(kept & ~passed))
             kept &= passed
         return kept
 

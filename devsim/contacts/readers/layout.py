@@ -38,7 +38,7 @@ class Shape(NamedTuple):
     is_data: Callable[[Row], bool] = has_number
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     separator: str
     """A space stands for any run of spaces and tabs."""
 
@@ -50,7 +50,7 @@ class Layout(NamedTuple):
     comment_marks: tuple[str, ...]
 
 
-def find_layout(name: str, text: bytes, shape: Shape) -> Layout:
+def find_layout(name: str, text: bytes, shape: Shape) -> TextLayout:
     """Return the layout that the first lines of a table show."""
     raw = text[: 1 << 20].splitlines(keepends=True)[:_SAMPLE_LINES]
     lines = [line.decode(errors="ignore").rstrip("\r\n")[:100_000] for line in raw]
@@ -66,7 +66,7 @@ def find_layout(name: str, text: bytes, shape: Shape) -> Layout:
     rows = [_split(line.lstrip("".join(marks)), separator) for line in lines]
     full = [n for n in plain if len(rows[n]) == width and sum(map(bool, rows[n])) > 1]
     header, start = _header_and_start(rows, plain, full, width, shape)
-    return Layout(separator, width, header, raw[:start], marks)
+    return TextLayout(separator, width, header, raw[:start], marks)
 
 
 def _comment_marks(lines: list[str]) -> tuple[str, ...]:

@@ -12,11 +12,11 @@ from devsim.contacts.network import NO_CONTACTS
 from devsim.contacts.readers.cells import read_names, read_numbers
 from devsim.contacts.readers.files import Bundle
 from devsim.contacts.readers.intervals import spread
-from devsim.contacts.readers.job import Found, Job
-from devsim.contacts.readers.layout import Layout
+from devsim.contacts.readers.job import Found, ImportJob
+from devsim.contacts.readers.layout import TextLayout
 from devsim.contacts.readers.proximity import close_pairs
 from devsim.contacts.readers.roles import POSITIONS, Roles
-from devsim.contacts.readers.table import Cells, Table, read_table
+from devsim.contacts.readers.table import Cells, CellTable, read_table
 from devsim.contacts.readers.times import read_times
 from devsim.contacts.trace import MOST_EVENTS, id_order, in_order
 from devsim.core.arrays import Array, Floats, Indices, Times
@@ -30,7 +30,7 @@ MOST_FIXES = MOST_EVENTS // 2
 """The most that interpolation may add."""
 
 _CAB_FILE = re.compile(r"(?:.*/)?new_(.+)\.txt(?:\.\w+)?", re.I)
-_CAB_LAYOUT = Layout(" ", width=4, header=None, above=[], comment_marks=("#",))
+_CAB_LAYOUT = TextLayout(" ", width=4, header=None, above=[], comment_marks=("#",))
 
 
 class Fixes(NamedTuple):
@@ -50,19 +50,19 @@ class Fixes(NamedTuple):
         )
 
 
-def read_positions(job: Job) -> Found:
+def read_positions(job: ImportJob) -> Found:
     return _contacts(job, *_with_ids(job, *job.table(POSITIONS)))
 
 
-def read_sumo(job: Job) -> Found:
+def read_sumo(job: ImportJob) -> Found:
     return _contacts(job, *_with_ids(job, _floating_cars(job), {"id": 0, "t": 1, "x": 2, "y": 3}))
 
 
-def read_cabspotting(job: Job) -> Found:
+def read_cabspotting(job: ImportJob) -> Found:
     return _contacts(job, *_cabs(job))
 
 
-def _cabs(job: Job) -> tuple[list[str], Fixes]:
+def _cabs(job: ImportJob) -> tuple[list[str], Fixes]:
     bundle = Bundle(job.path)
     files = [(found[1], name) for name in bundle.names if (found := _CAB_FILE.fullmatch(name))]
     ids: list[str] = []
@@ -71,7 +71,7 @@ def _cabs(job: Job) -> tuple[list[str], Fixes]:
         cab, file = files[k][0], bundle.read(files[k][1])
         if not file.data.strip():
             continue
-        table = read_table(file, _CAB_LAYOUT, job.ledger)
+        table = read_table(file, _CAB_LAYOUT, job.report)
         if cab not in ids[-1:]:
             ids.append(cab)
         device = np.full(len(table.lines), len(ids) - 1, np.int32)
@@ -81,12 +81,12 @@ def _cabs(job: Job) -> tuple[list[str], Fixes]:
             f"{job.path.name} holds no fixes in files named new_<cab>.txt. Give the cabspotting "
             "folder or archive, or set `format` to positions for a single table."
         )
-    job.ledger.note(f"Read {len(parts):,} of {len(bundle.names):,} files, as lat lon fare time.")
+    job.report.note(f"Read {len(parts):,} of {len(bundle.names):,} files, as lat lon fare time.")
     device, time, points = (np.concatenate([part[k] for part in parts]) for k in range(3))
     return ids, parts[0]._replace(device=device, time=time, points=points)
 
 
-def _floating_cars(job: Job) -> Table:
+def _floating_cars(job: ImportJob) -> CellTable:
     """Return the id, time, x and y of each vehicle and person in each time step."""
     file, parser = job.file(), expat.ParserCreate()
     rows: list[tuple[str | None, ...]] = []
@@ -114,15 +114,15 @@ def _floating_cars(job: Job) -> Table:
             "Give the whole of the XML that SUMO's --fcd-output wrote."
         ) from None
     columns = [pa.chunked_array(column) for column in zip(*chunks, strict=True)]
-    return Table(file.name, ("id", "time", "x", "y"), columns, np.array(lines), job.ledger)
+    return CellTable(file.name, ("id", "time", "x", "y"), columns, np.array(lines), job.report)
 
 
-def _with_ids(job: Job, table: Table, roles: Roles) -> tuple[list[str], Fixes]:
+def _with_ids(job: ImportJob, table: CellTable, roles: Roles) -> tuple[list[str], Fixes]:
     ids, (device,) = read_names(Cells(table, roles["id"]))
     return ids, _fixes(job, table, roles, device)
 
 
-def _fixes(job: Job, table: Table, roles: Roles, device: Indices) -> Fixes:
+def _fixes(job: ImportJob, table: CellTable, roles: Roles, device: Indices) -> Fixes:
     options = job.options
     on_earth = "lat" in roles or options.coordinates == "degrees"
     cells = [Cells(table, roles[role]) for role in (("lon", "lat") if "lat" in roles else "xy")]
@@ -155,9 +155,9 @@ def _on_sphere(longitude: Floats, latitude: Floats) -> Floats:
     return np.column_stack([ring * np.cos(east), ring * np.sin(east), EARTH_RADIUS * np.sin(north)])
 
 
-def _contacts(job: Job, ids: Sequence[str], fixes: Fixes) -> Found:
+def _contacts(job: ImportJob, ids: Sequence[str], fixes: Fixes) -> Found:
     options, width = job.options, int(job.options.bin or MINUTE)
-    job.ledger.note(
+    job.report.note(
         f"A pair meets once every {Duration(width)} if it comes within {options.radius:g} m."
     )
     if not len(fixes.time):
@@ -181,7 +181,7 @@ def _contacts(job: Job, ids: Sequence[str], fixes: Fixes) -> Found:
     return Found(ids, in_order(contacts), width)
 
 
-def _interpolated(job: Job, fixes: Fixes, width: int, longest: int) -> Fixes:
+def _interpolated(job: ImportJob, fixes: Fixes, width: int, longest: int) -> Fixes:
     """Add a fix at the middle of each bin that a device passes with none."""
     device, time, points, *_ = fixes.where(np.lexsort((fixes.time, fixes.device)))
     bridged = (device[1:] == device[:-1]) & (np.diff(time) <= longest)
@@ -191,7 +191,7 @@ def _interpolated(job: Job, fixes: Fixes, width: int, longest: int) -> Fixes:
             f"Interpolation would add {count:,.0f} fixes, over the limit of {MOST_FIXES:,}. "
             "Use a longer `bin`, a shorter `interpolate` or a window."
         )
-    job.ledger.note(f"Interpolation added {count:,.0f} fixes.")
+    job.report.note(f"Interpolation added {count:,.0f} fixes.")
     before, step = spread(missing)
     when = (time[before] // width + step + 1) * width + width // 2
     share = (when - time[before]) / (time[before + 1] - time[before])

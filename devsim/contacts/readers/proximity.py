@@ -6,7 +6,7 @@ import pyarrow as pa
 from devsim.contacts.network import Block
 from devsim.contacts.sorting import sorted_with_order
 from devsim.contacts.trace import MOST_EVENTS, refuse_too_many
-from devsim.core.arrays import Floats, Indices, Times, kernel
+from devsim.core.arrays import Floats, Indices, Integers, Times, kernel
 
 _SAMPLED_DEVICES = 2000
 _REMEDY = "Use a smaller `radius`, a longer `bin` or a window, and check the coordinates' unit."
@@ -46,10 +46,10 @@ def _slot(column: int, row: int, mask: int) -> int:
 
 @kernel
 def _search(
-    stops: Times,
+    stops: Integers,
     device: Indices,
     points: Floats,
-    axes: Times,
+    axes: Integers,
     radius: float,
     stride: int,
     most: int,

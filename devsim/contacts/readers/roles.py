@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from devsim.contacts.readers.dates import CLOCK
 from devsim.contacts.readers.layout import Row, Shape, has_number
-from devsim.contacts.readers.table import Table
+from devsim.contacts.readers.table import CellTable
 from devsim.core.errors import InputError, suggest
 from devsim.core.time import UNITS
 
@@ -49,7 +49,7 @@ class Schema(NamedTuple):
     forms: Sequence[tuple[str, ...]]
     """The sets of roles that make a whole table, the most telling first."""
 
-    infer: Callable[[Table, Roles], Roles] | None = None
+    infer: Callable[[CellTable, Roles], Roles] | None = None
     """Finds roles from the data, given those that the header names."""
 
     @property
@@ -81,7 +81,7 @@ def role_of(name: str, roles: Sequence[str]) -> str | None:
     return next((r for s in spellings for r in roles if re.fullmatch(NAMES[r], s)), None)
 
 
-def assign(table: Table, schema: Schema, given: Given) -> Roles:
+def assign(table: CellTable, schema: Schema, given: Given) -> Roles:
     """Return the column of each role of one of the schema's forms, and say how it was chosen."""
     found = _given(table, schema, given) if given else _named(table, schema)
     roles, how = _whole_form(found, schema), "as given" if given else "from the header"
@@ -101,11 +101,11 @@ def assign(table: Table, schema: Schema, given: Given) -> Roles:
         roles |= _with_dates(table, roles, found["date"])
     unused = [table.title(k) for k in range(len(table.columns)) if k not in roles.values()]
     ignored = f" Not used: {', '.join(unused[:12])}." if unused else ""
-    table.ledger.note(f"Columns, {how}: {_list(table, roles)}.{ignored}")
+    table.report.note(f"Columns, {how}: {_list(table, roles)}.{ignored}")
     return roles
 
 
-def advice(table: Table, form: Sequence[str]) -> str:
+def advice(table: CellTable, form: Sequence[str]) -> str:
     """Return a sentence that shows how to set `columns`."""
     first = ", ".join(table.header or [table.sample(k, 1)[0] for k in range(len(table.columns))])
     return (
@@ -114,7 +114,7 @@ def advice(table: Table, form: Sequence[str]) -> str:
     )
 
 
-def _list(table: Table, roles: Roles) -> str:
+def _list(table: CellTable, roles: Roles) -> str:
     return ", ".join(f"{role} is {table.title(column)}" for role, column in roles.items())
 
 
@@ -130,7 +130,7 @@ def _whole_form(found: Roles, schema: Schema) -> Roles | None:
     return next(({role: found[role] for role in form} for form in forms), None)
 
 
-def _by_role(table: Table, schema: Schema) -> dict[str, list[int]]:
+def _by_role(table: CellTable, schema: Schema) -> dict[str, list[int]]:
     columns: dict[str, list[int]] = {}
     for k, name in enumerate(table.header or ()):
         if role := role_of(name, schema.roles):
@@ -138,7 +138,7 @@ def _by_role(table: Table, schema: Schema) -> dict[str, list[int]]:
     return columns
 
 
-def _named(table: Table, schema: Schema) -> Roles:
+def _named(table: CellTable, schema: Schema) -> Roles:
     columns = _by_role(table, schema)
     for role, several in columns.items():
         if len(several) > 1:
@@ -149,7 +149,9 @@ def _named(table: Table, schema: Schema) -> Roles:
     return {role: column for role, (column,) in columns.items()}
 
 
-def _given(table: Table, schema: Schema, given: Sequence[str] | Mapping[str, str | int]) -> Roles:
+def _given(
+    table: CellTable, schema: Schema, given: Sequence[str] | Mapping[str, str | int]
+) -> Roles:
     header = [name.casefold() for name in table.header or ()]
     pairs: list[tuple[str, str | int]]
     if isinstance(given, Mapping):
@@ -179,7 +181,7 @@ def _given(table: Table, schema: Schema, given: Sequence[str] | Mapping[str, str
     return found
 
 
-def _index(table: Table, header: list[str], column: str | int) -> int:
+def _index(table: CellTable, header: list[str], column: str | int) -> int:
     if isinstance(column, str) and column.casefold() in header:
         return header.index(column.casefold())
     if str(column).isdecimal() and 1 <= int(column) <= len(table.columns):
@@ -191,7 +193,7 @@ def _index(table: Table, header: list[str], column: str | int) -> int:
     )
 
 
-def _refuse_other_kinds(table: Table, schema: Schema) -> None:
+def _refuse_other_kinds(table: CellTable, schema: Schema) -> None:
     for other in (CONTACTS, POSITIONS, VISITS):
         found = {role: columns[0] for role, columns in _by_role(table, other).items()}
         if other.format != schema.format and (roles := _whole_form(found, other)):
@@ -201,7 +203,7 @@ def _refuse_other_kinds(table: Table, schema: Schema) -> None:
             )
 
 
-def _with_dates(table: Table, roles: Roles, date: int) -> Roles:
+def _with_dates(table: CellTable, roles: Roles, date: int) -> Roles:
     """Put the date before each time of day, and return the role of the date if it was used."""
     times = [roles[role] for role in ("t", "start", "end") if role in roles]
     undated = [k for k in times if re.fullmatch(CLOCK, table.sample(k, 1)[0])]

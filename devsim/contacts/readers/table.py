@@ -11,8 +11,8 @@ import pyarrow.parquet
 from devsim.contacts.readers.delimited import Column, account_for_head, cut_into_cells
 from devsim.contacts.readers.files import File
 from devsim.contacts.readers.integers import plain_integers
-from devsim.contacts.readers.layout import Layout, Shape, find_layout
-from devsim.contacts.readers.ledger import Ledger
+from devsim.contacts.readers.layout import Shape, TextLayout, find_layout
+from devsim.contacts.readers.report import ImportReport
 from devsim.contacts.trace import MOST_EVENTS
 from devsim.core.arrays import Array
 from devsim.core.errors import InputError
@@ -22,15 +22,15 @@ _HEAD_BYTES = 1 << 20
 
 
 @dataclass
-class Table:
+class CellTable:
     name: str
     header: Sequence[str] | None
     columns: list[Column]
     lines: Array
     """Where each row is in the file."""
 
-    ledger: Ledger
-    layout: Layout | None = None
+    report: ImportReport
+    layout: TextLayout | None = None
     """How the text was laid out. Parquet has no layout."""
 
     place: str = "line"
@@ -41,7 +41,7 @@ class Table:
         if not len(self.lines):
             raise InputError(f"{self.name} holds no rows of data.")
         self.bad = np.zeros(len(self.lines), bool)
-        self.ledger.rows += len(self.lines)
+        self.report.rows += len(self.lines)
 
     def title(self, column: int) -> str:
         named = self.header and self.header[column]
@@ -55,14 +55,14 @@ class Table:
     def good(self, *arrays: Array) -> list[Array]:
         """Return arrays that have an item for each row, without those of malformed rows."""
         if self.bad.all():
-            raise InputError(" ".join([f"No row of {self.name} is whole.", *self.ledger.remarks]))
+            raise InputError(" ".join([f"No row of {self.name} is whole.", *self.report.remarks]))
         return [array[~self.bad] for array in arrays] if self.bad.any() else list(arrays)
 
 
 class Cells:
     """Columns that are read alike, such as a start and an end, laid end to end."""
 
-    def __init__(self, table: Table, *columns: int) -> None:
+    def __init__(self, table: CellTable, *columns: int) -> None:
         self.table, self.columns = table, columns
         parts = [table.columns[column] for column in columns]
         if len({part.type for part in parts}) > 1:
@@ -86,28 +86,28 @@ class Cells:
         if (rows := np.asarray(by_column.any(axis=0))).any():
             row = int(rows.argmax())
             first = int(by_column[:, row].argmax()) * len(rows) + row
-            self.table.ledger.malformed(int(rows.sum()), f"{self.describe(first)} {cause}.")
+            self.table.report.malformed(int(rows.sum()), f"{self.describe(first)} {cause}.")
             self.table.bad |= rows
 
     def split(self, values: Array) -> list[Array]:
         return np.split(values, len(self.columns))
 
 
-def read_table(file: File, shape: Shape | Layout, ledger: Ledger) -> Table:
+def read_table(file: File, shape: Shape | TextLayout, report: ImportReport) -> CellTable:
     """Read a table, finding its layout unless that is given."""
     if file.data.startswith(b"PAR1"):
-        return _read_parquet(file, ledger)
+        return _read_parquet(file, report)
     is_large = len(file.data) > _HEAD_BYTES
-    if is_large and isinstance(shape, Shape) and (table := _read_integers(file, shape, ledger)):
+    if is_large and isinstance(shape, Shape) and (table := _read_integers(file, shape, report)):
         return table
     text = file.utf8()
-    layout = shape if isinstance(shape, Layout) else find_layout(file.name, text, shape)
+    layout = shape if isinstance(shape, TextLayout) else find_layout(file.name, text, shape)
     _refuse_many_lines(file.name, text, layout)
-    cells, lines = cut_into_cells(file.name, text, layout, ledger)
-    return Table(file.name, layout.header, cells.columns, lines, ledger, layout)
+    cells, lines = cut_into_cells(file.name, text, layout, report)
+    return CellTable(file.name, layout.header, cells.columns, lines, report, layout)
 
 
-def _read_integers(file: File, shape: Shape, ledger: Ledger) -> Table | None:
+def _read_integers(file: File, shape: Shape, report: ImportReport) -> CellTable | None:
     """Return the table if its rows are nothing but plain integers."""
     head = file._replace(data=file.data[:_HEAD_BYTES])
     try:
@@ -120,12 +120,12 @@ def _read_integers(file: File, shape: Shape, ledger: Ledger) -> Table | None:
     cells = plain_integers(memoryview(file.data)[start:], layout.separator, layout.width)
     if cells is None:
         return None
-    account_for_head(layout, ledger)
+    account_for_head(layout, report)
     lines = np.arange(above + 1, above + 1 + len(cells), dtype=np.uint32)
-    return Table(file.name, layout.header, cells.columns, lines, ledger, layout)
+    return CellTable(file.name, layout.header, cells.columns, lines, report, layout)
 
 
-def _refuse_many_lines(name: str, text: bytes, layout: Layout) -> None:
+def _refuse_many_lines(name: str, text: bytes, layout: TextLayout) -> None:
     if len(text) > MOST_CELLS // 4:  # Counting takes a moment.
         _refuse_large(name, text.count(b"\n"), layout.width)
 
@@ -138,7 +138,7 @@ def _refuse_large(name: str, rows: int, columns: int) -> None:
         )
 
 
-def _read_parquet(file: File, ledger: Ledger) -> Table:
+def _read_parquet(file: File, report: ImportReport) -> CellTable:
     try:
         parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(file.data))
         _refuse_large(file.name, rows := parquet.metadata.num_rows, parquet.metadata.num_columns)
@@ -152,4 +152,4 @@ def _read_parquet(file: File, ledger: Ledger) -> Table:
     ]
     unnamed = all(name.isdigit() for name in cells.column_names)
     header = None if unnamed else cells.column_names
-    return Table(file.name, header, columns, np.arange(1, rows + 1), ledger, place="row")
+    return CellTable(file.name, header, columns, np.arange(1, rows + 1), report, place="row")

@@ -41,7 +41,7 @@ def read_times(cells: Cells, options: Recording) -> Clocked:
         unit = options.time_unit or unit_in_header(cells) or _unit_by_size(cells, numbers)
         times = nanoseconds(cells, numbers, unit)
         if unit == DAY and _are_serial_days(numbers.min(), numbers.max()):
-            cells.table.ledger.note("Times are dates, as spreadsheets count days.")
+            cells.table.report.note("Times are dates, as spreadsheets count days.")
             times -= _DAYS_BEFORE_1970 * DAY
     if int(times.max()) - int(times.min()) > LONGEST:
         raise InputError(
@@ -69,7 +69,7 @@ def unit_in_header(cells: Cells) -> int | None:
         raise InputError(f"{cells.table.name} has times in {' and '.join(stated)}. Use one unit.")
     if not stated:
         return None
-    cells.table.ledger.note(f"Times are in {min(stated)}, as the header says.")
+    cells.table.report.note(f"Times are in {min(stated)}, as the header says.")
     return UNITS[min(stated)]
 
 
@@ -129,5 +129,5 @@ def _unit_by_size(cells: Cells, numbers: Array) -> int:
         )
     if (unit := unix_unit(low, high) or SECOND) != SECOND:
         name = next(name for name, length in UNITS.items() if length == unit)
-        cells.table.ledger.note(f"Times are Unix times in {name}, going by their size.")
+        cells.table.report.note(f"Times are Unix times in {name}, going by their size.")
     return unit

@@ -9,11 +9,11 @@ from devsim.contacts.network import NO_CONTACTS, Block
 from devsim.contacts.readers.cells import read_names
 from devsim.contacts.readers.contacts import read_spans
 from devsim.contacts.readers.intervals import spread
-from devsim.contacts.readers.job import Found, Job
+from devsim.contacts.readers.job import Found, ImportJob
 from devsim.contacts.readers.roles import VISITS
 from devsim.contacts.readers.table import Cells
 from devsim.contacts.trace import MOST_EVENTS, in_order, refuse_too_many
-from devsim.core.arrays import Array, Indices, Times, kernel
+from devsim.core.arrays import Array, Indices, Integers, Times, kernel
 from devsim.core.errors import InputError
 from devsim.core.time import HOUR, Duration
 
@@ -34,7 +34,7 @@ class Sessions(NamedTuple):
         return Sessions._make(column[which] for column in self)
 
 
-def read_wifi(job: Job) -> Found:
+def read_wifi(job: ImportJob) -> Found:
     ids, sessions, unit, usual = _sessions(job)
     width = int(job.options.bin or HOUR)
     chosen = job.select(ids, np.array([sessions.start.min(), sessions.end.max()]), unit)
@@ -43,12 +43,12 @@ def read_wifi(job: Job) -> Found:
         outside_the_window=job.in_window(sessions.start // width * width, sessions.end + width),
         lasting_no_time=sessions.end > sessions.start,
     )
-    job.ledger.note(f"A pair meets once every {Duration(width)} if it shares a place.")
+    job.report.note(f"A pair meets once every {Duration(width)} if it shares a place.")
     contacts = _co_located(sessions.where(kept), width) if kept.any() else NO_CONTACTS
     return Found(ids, contacts, min(usual, width) or None)
 
 
-def _sessions(job: Job) -> tuple[list[str], Sessions, int, int]:
+def _sessions(job: ImportJob) -> tuple[list[str], Sessions, int, int]:
     """Return the ids, the sessions, the unit of time and the usual length of a session."""
     is_kth = job.options.format == "kth"
     table, roles = job.table(VISITS, usual=("t", "id", "place") if is_kth else None)
@@ -63,7 +63,7 @@ def _sessions(job: Job) -> tuple[list[str], Sessions, int, int]:
     if end:
         return ids, Sessions(client, place, start, end[0]), unit, int(np.median(end[0] - start))
     session = job.options.session
-    job.ledger.note(f"A row opens a session of {session}, cut short by the client's next row.")
+    job.report.note(f"A row opens a session of {session}, cut short by the client's next row.")
     order = np.lexsort((start, client))  # Of a client's rows at one instant, the last one holds.
     client, place, start = client[order], place[order], start[order]
     until = start + int(session)
@@ -116,7 +116,7 @@ def _search(
     start: Times,
     end: Times,
     bins: Times,
-    by_client: Times,
+    by_client: Integers,
     stride: int,
     most: int,
 ) -> Indices:

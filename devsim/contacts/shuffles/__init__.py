@@ -13,7 +13,7 @@ from devsim.contacts.shuffles.timelines import TIMELINE_SHUFFLES
 from devsim.contacts.sorting import sorted_with_order
 from devsim.contacts.timings.timing import Firings
 from devsim.contacts.trace import Trace
-from devsim.core.arrays import Array, Indices, Times, kernel
+from devsim.core.arrays import Array, Indices, Integers, Times, kernel
 from devsim.core.errors import InputError, suggest
 from devsim.core.streams import Streams
 
@@ -61,7 +61,7 @@ def shuffled(trace: Trace, shuffle: Sequence[str] | str, streams: Streams) -> Tr
 
 
 @kernel
-def _numbered(pairs: Times, events: Array) -> tuple[Times, Indices]:
+def _numbered(pairs: Integers, events: Array) -> tuple[Times, Indices]:
     """Return the distinct values of sorted `pairs`, and which of them each of `events` has."""
     labels, link = np.empty(len(pairs), np.int32), 0
     for k in range(len(pairs)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from devsim.contacts.sorting import sorted_with_order
 from devsim.contacts.timings.timing import Firings
-from devsim.core.arrays import Array, Indices, Times, kernel
+from devsim.core.arrays import Array, Indices, Integers, Times, kernel
 from devsim.core.streams import uniform
 
 
@@ -70,7 +70,7 @@ def _labels(counts: Array) -> Indices:
 
 
 def _scattered(
-    counts: Array, earliest: Times | int, latest: Times | int, random: np.random.Generator
+    counts: Array, earliest: Integers | int, latest: Integers | int, random: np.random.Generator
 ) -> Firings:
     """Draw each event's time uniformly, and again if its link already has that instant."""
     link = _labels(counts)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import AfterValidator, Field
 
-from devsim.core.arrays import Floats, Times
+from devsim.core.arrays import Floats, Integers, Times
 from devsim.core.errors import InputError
 from devsim.core.settings import Component
 from devsim.core.time import DAY, WEEK, Duration
@@ -34,7 +34,7 @@ class Warp:
     def steady(self, time: int) -> int:
         return time
 
-    def real(self, steady: Times) -> Times:
+    def real(self, steady: Integers) -> Times:
         return steady
 
 
@@ -57,7 +57,7 @@ class _Cycle(Warp):
     def steady(self, time: int) -> int:
         return self._since_midnight(time + self._start) - self._lead
 
-    def real(self, steady: Times) -> Times:
+    def real(self, steady: Integers) -> Times:
         cycles, rest = np.divmod(steady + self._lead, self._period)
         within = np.interp(rest, self._steady_edges, self._edges).astype(np.int64)
         times: Times = np.maximum(cycles * self._period + within - self._start, 0)

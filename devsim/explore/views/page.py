@@ -8,10 +8,10 @@ from markupsafe import Markup
 from devsim.core.time import readable
 from devsim.explore.access import Access
 from devsim.explore.exploration import Exploration
-from devsim.explore.views.mixing import MixingView
+from devsim.explore.views.mixing_view import MixingView
 from devsim.explore.views.parts import Text, card, styled
 from devsim.explore.views.player import Player
-from devsim.explore.views.pulse import Pulse
+from devsim.explore.views.render_ack import RenderAck
 from devsim.explore.views.setup import Setup
 from devsim.explore.worker import Worker
 from devsim.scenario.schema import Scenario
@@ -41,9 +41,15 @@ class Page:
             "about", "Starting …", align="center", margin=(0, 20), styles={"min-width": "0"}
         )
         brand = Text("brand", "devsim", align="center", width=80).view
-        self._pulse = Pulse(width=0, height=0, margin=0)  # type: ignore[no-untyped-call]
+        self._render_ack = RenderAck(width=0, height=0, margin=0)  # type: ignore[no-untyped-call]
         bar = styled(
-            pn.Row, self._tabs, self._about.view, brand, self._pulse, css_classes=["bar"], height=46
+            pn.Row,
+            self._tabs,
+            self._about.view,
+            brand,
+            self._render_ack,
+            css_classes=["bar"],
+            height=46,
         )
         self._side = card(width=296, sizing_mode="stretch_height", css_classes=["card", "scrolls"])
         self._main = styled(pn.Column, sizing_mode="stretch_both")
@@ -111,7 +117,7 @@ class Page:
         is_connected = self._session.connection_count > 0
         for worker in self._workers():
             worker.hold(not is_connected)
-        if is_connected and self._pulse.seen == self._pulse.sent:
+        if is_connected and self._render_ack.seen == self._render_ack.sent:
             with pn.io.hold():
                 self._setup.errand.poll()
                 if self._setup.errand.has_failed and not self._player:
@@ -119,4 +125,4 @@ class Page:
                 if self._mixing:
                     self._mixing.tick()
                 if self._player and self._player.tick():
-                    self._pulse.sent += 1
+                    self._render_ack.sent += 1

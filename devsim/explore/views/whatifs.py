@@ -149,7 +149,7 @@ class Choice(WhatIf):
         return self._changes[self.view.value]
 
 
-class Blow(WhatIf):
+class Perturbation(WhatIf):
     def __init__(self, network: Network) -> None:
         self._device = styled(pn.widgets.TextInput, label="Device", value=network.ids[0])
         self._size = styled(pn.widgets.TextInput, label="Norm of the change", value="100")
@@ -180,7 +180,7 @@ def what_ifs(settings: Scenario, network: Network, access: Access) -> dict[str, 
         "groups stopped meeting": (lambda: Choice("Groups", across)) if across else None,
         "some were cut off from the rest": lambda: Cutting(network),
         "all cuts were undone": lambda: Choice("", {"": Change("rejoined", {"reconnect": True})}),
-        "a model were struck": (lambda: Blow(network)) if settings.learning else None,
+        "a model were struck": (lambda: Perturbation(network)) if settings.learning else None,
         "contacts were randomised": lambda: Choice("Null model", nulls),
     }
     return {words: make for words, make in makers.items() if make}

@@ -1,4 +1,4 @@
-"""A GPU, and what the runs on it share: data, models' code and a convoy."""
+"""A GPU, and what the runs on it share: data, models' code and a batcher."""
 
 import gc
 from collections.abc import Callable, Hashable, Iterator
@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from devsim.backends.gpu.batcher import RunBatcher
 from devsim.core.arrays import Array
 from devsim.core.errors import InputError
 from devsim.learning.data import Samples
-from devsim.learning.gpu.convoy import Convoy
 from devsim.learning.isolation import seeded
 
 WORKING_BYTES = 3 * 2**30
@@ -25,7 +25,7 @@ MOST_PINNED_BYTES = 2**24
 Shared = TypeVar("Shared")
 
 
-class Table(NamedTuple):
+class GpuSamples(NamedTuple):
     """`Samples` on the GPU."""
 
     raw: Tensor
@@ -43,8 +43,8 @@ class Gpu:
     def __init__(self, place: str) -> None:
         self.place = torch.device(place)
         self.is_cuda = self.place.type == "cuda"
-        self.convoy = Convoy()
-        self._tables: WeakKeyDictionary[Samples, Table] = WeakKeyDictionary()
+        self.batcher = RunBatcher()
+        self._tables: WeakKeyDictionary[Samples, GpuSamples] = WeakKeyDictionary()
         self._shared: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 
     @property
@@ -52,7 +52,7 @@ class Gpu:
         return torch.cuda.get_device_name() if self.is_cuda else f"torch on {self.place}"
 
     def room(self) -> float:
-        """Return the bytes that are free for banks and data."""
+        """Return the bytes that are free for stores and data."""
         if not self.is_cuda:
             return np.inf
         unused = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
@@ -61,7 +61,7 @@ class Gpu:
 
     def has_room(self, needed: int) -> bool:
         if needed > self.room():
-            gc.collect()  # A cycle, such as a traceback's, may hold a finished run's bank.
+            gc.collect()  # A cycle, such as a traceback's, may hold a finished run's store.
         return needed <= self.room()
 
     def put(self, array: Array) -> Tensor:
@@ -71,10 +71,10 @@ class Gpu:
             tensor = tensor.pin_memory()
         return tensor.to(self.place, non_blocking=True, copy=True)
 
-    def table(self, samples: Samples) -> Table:
+    def table(self, samples: Samples) -> GpuSamples:
         if samples not in self._tables:
             arrays = samples.raw, samples.labels, samples.scale, samples.shift
-            self._tables[samples] = Table(*map(self.put, arrays))
+            self._tables[samples] = GpuSamples(*map(self.put, arrays))
         return self._tables[samples]
 
     def share(self, key: Hashable, make: Callable[[], Shared]) -> Shared:

@@ -10,7 +10,14 @@ from markupsafe import Markup
 
 from devsim.core.time import SECOND
 from devsim.explore.exploration import Exploration
-from devsim.explore.mixing import DEVICES, LENGTH, Curve, Shape, generated_curve, null_model_curve
+from devsim.explore.ipr_curves import (
+    DEVICES,
+    LENGTH,
+    Curve,
+    Shape,
+    generated_curve,
+    null_model_curve,
+)
 from devsim.explore.views.parts import (
     DECADES_BELOW,
     INK,

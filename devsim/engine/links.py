@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from devsim.backends.population import ONLINE, Population
 from devsim.contacts.network import Block, Network
-from devsim.core.arrays import Array, Floats, Indices, Times, kernel
+from devsim.core.arrays import Array, Floats, Indices, Integers, Times, kernel
 from devsim.core.errors import InputError
 from devsim.core.streams import subkey, uniform
 from devsim.core.time import LONGEST, NEVER, SECOND
 from devsim.engine.conditions import Conditions, Energy
 from devsim.learning.minibatches import Steps
-from devsim.protocols.fleet import ONLINE, Fleet
 from devsim.protocols.pairs import contact_key
 
 COUNTS = (
@@ -47,14 +47,14 @@ class _Rules(NamedTuple):
 
 
 class _Devices(NamedTuple):
-    peer: Times
+    peer: Integers
     """Whom each device is exchanging with, or -1. The next three describe that exchange."""
     began: Times
     finish: Times
     parting: Times
     has_merged: Array
     spent: Floats
-    spell: Times
+    spell: Integers
     """How often each has left or returned. An even number means online."""
     spell_end: Times
     away: Array
@@ -65,32 +65,32 @@ class _Slice(NamedTuple):
     """What one pass writes."""
 
     counts: Floats
-    merges: Times
+    merges: Integers
     """Rows of (time, first, second), the first `merged[0]` of which are filled."""
-    merged: Times
-    pairs: Times
+    merged: Integers
+    pairs: Integers
     """The sorted codes of the pairs that may be cooling down, and when each is ready again."""
     ready: Times
 
 
-class Gate:
+class LinkModel:
     """Stands between what could happen and the plan of what does."""
 
     @staticmethod
-    def is_needed(conditions: Conditions, fleet: Fleet, away: Array) -> bool:
+    def is_needed(conditions: Conditions, population: Population, away: Array) -> bool:
         """Once there has been one, it stays: exchanges may be under way, and counts go on."""
-        return not conditions.is_ideal or bool(away.any()) or "gate/peer" in fleet.state
+        return not conditions.is_ideal or bool(away.any()) or "gate/peer" in population.state
 
     def __init__(
-        self, conditions: Conditions, fleet: Fleet, steps_per_tick: int, away: Array
+        self, conditions: Conditions, population: Population, steps_per_tick: int, away: Array
     ) -> None:
-        self._fleet = fleet
-        self._rules = _rules(conditions, fleet, steps_per_tick)
-        self._contact_duration = contact_duration(conditions, fleet.network)
+        self._population = population
+        self._rules = _rules(conditions, population, steps_per_tick)
+        self._contact_duration = contact_duration(conditions, population.network)
         self._counts_energy = conditions.energy is not None
-        state, size = fleet.state, fleet.size
+        state, size = population.state, population.size
         self._devices = _Devices(
-            state.claim("gate/peer", lambda: np.full(size, -1)),
+            state.get_or_create("gate/peer", lambda: np.full(size, -1)),
             state.zeros("gate/began", size),
             state.zeros("gate/finish", size),
             state.zeros("gate/parting", size),
@@ -100,30 +100,30 @@ class Gate:
             away,
         )
         peer, parting = self._devices.peer, self._devices.parting
-        parting[(peer >= 0) & (away | away[peer])] = fleet.now
+        parting[(peer >= 0) & (away | away[peer])] = population.now
         state.zeros("gate/cooling", (2, 0))
-        if fleet.now < 0 and fleet.protocol.round_interval:
+        if population.now < 0 and population.protocol.round_interval:
             self.note_round()  # Training begins with the server's first model.
-        self._counts_online = bool(conditions.churn or away.any()) or fleet.counts_online
+        self._counts_online = bool(conditions.churn or away.any()) or population.counts_online
         self._record(np.zeros(len(COUNTS)))
 
     def note_round(self) -> None:
-        self._devices.has_merged[self._fleet.online] = True
+        self._devices.has_merged[self._population.online] = True
 
     def _spells(self, conditions: Conditions) -> tuple[Times, Times]:
-        fleet = self._fleet
+        population = self._population
         if conditions.churn is None:
-            return np.zeros(fleet.size, np.int64), np.full(fleet.size, NEVER)
-        spells = fleet.state.claim(
-            "gate/spells", lambda: _first_spells(self._rules, fleet.size, fleet.now + 1)
+            return np.zeros(population.size, np.int64), np.full(population.size, NEVER)
+        spells = population.state.get_or_create(
+            "gate/spells", lambda: _first_spells(self._rules, population.size, population.now + 1)
         )
         return spells[0], spells[1]
 
     def admit(self, contacts: Block, ticks: Steps, now: int) -> tuple[Block, Steps]:
         """Take all the events since the last call, up to `now`. Return the merges and steps."""
-        fleet, rules = self._fleet, self._rules
+        population, rules = self._population, self._rules
         pairs, ready = self._cooling(contacts)
-        merges = np.empty((len(contacts) + fleet.size, 3), np.int64)
+        merges = np.empty((len(contacts) + population.size, 3), np.int64)
         out = _Slice(np.zeros(len(COUNTS)), merges, np.zeros(1, np.int64), pairs, ready)
         parting = (
             contacts.time + self._contact_duration if contacts.until is None else contacts.until
@@ -132,15 +132,15 @@ class Gate:
             rules, self._devices, out, contacts.time, contacts.first, contacts.second, parting,
             ticks.time, ticks.device, now,
         )  # fmt: skip
-        fleet.state.arrays["gate/cooling"] = np.stack([pairs[ready > now], ready[ready > now]])
+        population.state.arrays["gate/cooling"] = np.stack([pairs[ready > now], ready[ready > now]])
         self._record(out.counts)
         merges = merges[: out.merged[0]]
         time, first, second = merges[np.argsort(merges[:, 0], kind="stable")].T
         return Block(time.copy(), first.astype(np.int32), second.astype(np.int32)), ticks[taken]
 
     def _cooling(self, contacts: Block) -> tuple[Times, Times]:
-        size, peer = self._fleet.size, self._devices.peer
-        cooling, until = self._fleet.state.arrays["gate/cooling"]
+        size, peer = self._population.size, self._devices.peer
+        cooling, until = self._population.state.arrays["gate/cooling"]
         if not self._rules.cooldown:
             return cooling[:0].copy(), until[:0].copy()
         under_way = (np.arange(size) * size + peer)[peer >= 0]
@@ -151,15 +151,15 @@ class Gate:
         return pairs, ready
 
     def _record(self, counts: Floats) -> None:
-        fleet = self._fleet
+        population = self._population
         for name, count in zip(COUNTS, counts, strict=True):
-            if name != "bytes" or fleet.has_models:
-                fleet.tally(name)[0] += count
+            if name != "bytes" or population.has_models:
+                population.counter(name)[0] += count
         if self._counts_energy:
-            fleet.tally("energy")[0] = self._devices.spent.sum()
-        fleet.online[:] = (self._devices.spell % 2 == 0) & ~self._devices.away
+            population.counter("energy")[0] = self._devices.spent.sum()
+        population.online[:] = (self._devices.spell % 2 == 0) & ~self._devices.away
         if self._counts_online:
-            fleet.tally(ONLINE)[0] = np.count_nonzero(fleet.online)
+            population.counter(ONLINE)[0] = np.count_nonzero(population.online)
 
 
 def contact_duration(conditions: Conditions, network: Network) -> int:
@@ -181,24 +181,24 @@ def has_instants(network: Network) -> bool:
     return bool(first_block and first_block.until is None)
 
 
-def _rules(conditions: Conditions, fleet: Fleet, steps_per_tick: int) -> _Rules:
+def _rules(conditions: Conditions, population: Population, steps_per_tick: int) -> _Rules:
     links, churn, energy = conditions.links, conditions.churn, conditions.energy or Energy()
-    size = fleet.protocol.exchange_bytes(fleet)
+    size = population.protocol.exchange_bytes(population)
     sending = math.ceil(8 * size * SECOND / links.bandwidth) if links.bandwidth else 0
     return _Rules(
         exchange_bytes=float(size),
         latency=int(links.latency),
         exchange_time=min(links.latency + sending, LONGEST + 1),
         loss=links.loss,
-        loss_key=fleet.streams.key("loss"),
+        loss_key=population.streams.key("loss"),
         cooldown=int(conditions.policy.cooldown),
-        train_after_merge=conditions.policy.train_after_merge and fleet.protocol.merges,
+        train_after_merge=conditions.policy.train_after_merge and population.protocol.merges,
         per_byte=energy.per_byte,
         per_tick=energy.per_step * steps_per_tick,
         budget=(energy.budget or math.inf) * (1 + 1e-12),  # So that 3 x 0.1 fits in 0.3.
         mean_online=float(churn.online if churn else 0),
         mean_offline=float(churn.offline if churn else 0),
-        churn_key=fleet.streams.key("churn"),
+        churn_key=population.streams.key("churn"),
     )
 
 

@@ -5,50 +5,52 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from devsim.backends.population import Population
 from devsim.contacts.network import NO_CONTACTS, Block
-from devsim.core.arrays import Indices, Times, kernel
-from devsim.engine.gate import Gate
+from devsim.core.arrays import Indices, Integers, Times, kernel
+from devsim.engine.links import LinkModel
 from devsim.learning.minibatches import Steps
-from devsim.protocols.fleet import Fleet
 
 
-class Plan:
+class WorkQueue:
     """Collects contacts and ticks, then runs them in batches that keep each device's order."""
 
-    def __init__(self, fleet: Fleet, gate: Gate | None, steps_per_tick: int) -> None:
+    def __init__(
+        self, population: Population, links: LinkModel | None, steps_per_tick: int
+    ) -> None:
         self.blocks: deque[Block] = deque()
         """Contacts, the last block of which may reach into the future."""
         self.ticks: list[int] = []
         """Time, device and tick number, one after another."""
-        self._fleet = fleet
-        self._gate = gate
+        self._population = population
+        self._links = links
         self._steps_per_tick = steps_per_tick
         self._resets_optimizers = (
-            fleet.has_models and fleet.bank.task.settings.optimizer.reset_on_merge
+            population.has_models and population.models.task.settings.optimizer.reset_on_merge
         )
         self._count(NO_CONTACTS, NO_CONTACTS, 0)
 
     def run(self, now: int, progress: Callable[[float], None]) -> None:
         """Do all the work up to and including `now`, reporting the share of it that is done."""
-        fleet, blocks, ticks = self._fleet, self._due_blocks(now), self._due_ticks()
-        if not (ticks or self._gate):
+        population, blocks, ticks = self._population, self._due_blocks(now), self._due_ticks()
+        if not (ticks or self._links):
             for block in blocks:
-                merges = block if fleet.protocol.uses_contacts else NO_CONTACTS
+                merges = block if population.protocol.uses_contacts else NO_CONTACTS
                 self._merge(merges)
                 self._count(block, merges, 0)
-            return fleet.check_finite()
+            return population.check_finite()
         contacts = Block.join(blocks)
-        merges = contacts if fleet.protocol.uses_contacts else NO_CONTACTS
-        if self._gate:
-            merges, ticks = self._gate.admit(merges, ticks, now)
+        merges = contacts if population.protocol.uses_contacts else NO_CONTACTS
+        if self._links:
+            merges, ticks = self._links.admit(merges, ticks, now)
         steps, done = self._steps_of(ticks), 0
-        for own_steps, own_merges in stages(steps, merges, fleet):
+        for own_steps, own_merges in stages(steps, merges, population):
             self._train(own_steps)
             self._merge(own_merges)
             done += len(own_steps)
             progress(done / max(len(steps), 1))
         self._count(contacts, merges, len(steps))
-        return fleet.check_finite()
+        return population.check_finite()
 
     def _due_blocks(self, now: int) -> list[Block]:
         due = []
@@ -71,38 +73,40 @@ class Plan:
 
     def _train(self, steps: Steps) -> None:
         if steps:
-            failed = steps[~self._fleet.protocol.train(self._fleet, steps)]
+            failed = steps[~self._population.protocol.train(self._population, steps)]
             if failed:
                 earliest = failed.time.argmin()
-                self._fleet.diverged(failed.time[earliest], failed.device[earliest])
+                self._population.diverged(failed.time[earliest], failed.device[earliest])
 
     def _merge(self, merges: Block) -> None:
-        fleet = self._fleet
+        population = self._population
         if merges:
-            fleet.protocol.merge(fleet, merges)
+            population.protocol.merge(population, merges)
             if self._resets_optimizers:
-                fleet.bank.reset_optimizers(np.union1d(merges.first, merges.second))
+                population.models.reset_optimizers(np.union1d(merges.first, merges.second))
 
     def hold_round(self) -> None:
-        fleet = self._fleet
-        fleet.protocol.hold_round(fleet)
-        if self._gate:
-            self._gate.note_round()
+        population = self._population
+        population.protocol.hold_round(population)
+        if self._links:
+            self._links.note_round()
         if self._resets_optimizers:
-            fleet.bank.reset_optimizers(np.flatnonzero(fleet.online))
+            population.models.reset_optimizers(np.flatnonzero(population.online))
 
     def _count(self, contacts: Block, merges: Block, steps: int) -> None:
-        fleet = self._fleet
-        fleet.tally("contacts")[0] += len(contacts)
-        if fleet.has_models:
-            fleet.tally("train_steps")[0] += steps
-            if fleet.bank.task.settings.accept:
-                fleet.tally("accepted_steps")[0] = fleet.bank.accepted.sum()
-            if not self._gate:
-                fleet.tally("bytes")[0] += len(merges) * fleet.protocol.exchange_bytes(fleet)
+        population = self._population
+        population.counter("contacts")[0] += len(contacts)
+        if population.has_models:
+            population.counter("train_steps")[0] += steps
+            if population.models.task.settings.accept:
+                population.counter("accepted_steps")[0] = population.models.accepted.sum()
+            if not self._links:
+                population.counter("bytes")[0] += len(merges) * population.protocol.exchange_bytes(
+                    population
+                )
 
 
-def stages(steps: Steps, merges: Block, fleet: Fleet) -> Iterator[tuple[Steps, Block]]:
+def stages(steps: Steps, merges: Block, population: Population) -> Iterator[tuple[Steps, Block]]:
     """Yield steps, sorted by device, in which devices are independent, and the merges that follow.
 
     Levels with no merge between them form one stage, so a device's row stays in cache for all
@@ -110,7 +114,7 @@ def stages(steps: Steps, merges: Block, fleet: Fleet) -> Iterator[tuple[Steps, B
     """
     step_levels, merge_levels = levels(
         steps.time, steps.device, merges.time, merges.first, merges.second,
-        fleet.size, fleet.protocol.takes_whole_instants,
+        population.size, population.protocol.takes_whole_instants,
     )  # fmt: skip
     ends, merge_stage = np.unique(merge_levels, return_inverse=True)
     step_stage = ends.searchsorted(step_levels)
@@ -133,7 +137,7 @@ def levels(
     second: Indices,
     devices: int,
     whole_instants: bool,
-) -> tuple[Times, Times]:
+) -> tuple[Integers, Integers]:
     """A step is one level above its device. A merge lifts its devices to the higher of theirs."""
     level = np.zeros(devices, np.int64)
     step_levels, merge_levels = np.empty(len(step_time), np.int64), np.empty(len(time), np.int64)

@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
+from devsim.backends.gpu.processor import Gpu
+from devsim.backends.gpu.rounds import InRounds
 from devsim.contacts.network import Block
 from devsim.core.arrays import Floats, on_host
-from devsim.learning.gpu.processor import Gpu
-from devsim.learning.gpu.rounds import InRounds
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ def checked_merger(gpu: Gpu, dtype: str) -> InRounds:
     plain = InRounds(gpu)
     wanted = _trial(plain, dtype)
     try:
-        from devsim.learning.gpu.kernels import InOneLaunch
+        from devsim.backends.gpu.kernels import InOneLaunch
 
         fast = InOneLaunch(gpu)
         if not np.allclose(_trial(fast, dtype), wanted, 0, 100 * np.finfo(dtype).eps):

@@ -4,7 +4,7 @@ import param
 from panel.custom import JSComponent
 
 
-class Pulse(JSComponent):
+class RenderAck(JSComponent):
     """The browser copies `sent` to `seen` once it has painted what came before."""
 
     sent = param.Integer(0)

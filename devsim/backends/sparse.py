@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from devsim.core.arrays import Array, Floats, Times, kernel
+from devsim.core.arrays import Array, Floats, Integers, kernel
 from devsim.learning.data import Samples
 
 VECTOR_BYTES = 32
@@ -23,8 +23,8 @@ DENSEST = 0.55
 class Lists(NamedTuple):
     """List `k` holds the bytes `value[start[k] : stop[k]]`, with their places."""
 
-    start: Times
-    stop: Times
+    start: Integers
+    stop: Integers
     place: Array
     value: Array
 
@@ -59,7 +59,7 @@ def _list_rows(raw: Array, count: int) -> Lists:
 
 
 @kernel
-def by_input(lists: Lists, batch: Times, inputs: int) -> Lists:
+def by_input(lists: Lists, batch: Integers, inputs: int) -> Lists:
     """Transpose a minibatch. Each input's list opens with a 1 for an extra, last sample."""
     room = len(batch) + 1
     start, stop = np.empty(inputs, np.int64), np.empty(inputs, np.int64)
@@ -78,7 +78,7 @@ def by_input(lists: Lists, batch: Times, inputs: int) -> Lists:
 
 
 @kernel
-def add_product(out: Floats, lists: Lists, which: Times, matrix: Floats) -> None:
+def add_product(out: Floats, lists: Lists, which: Integers, matrix: Floats) -> None:
     """Add to each row `r` of `out` the product of list `which[r]` with `matrix`."""
     width, lanes = matrix.shape[1], VECTOR_BYTES // matrix.itemsize
     strips = -(-width // (MOST_VECTORS * lanes))

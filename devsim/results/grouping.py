@@ -9,7 +9,7 @@ from devsim.scenario.report import ReportSettings
 
 
 @dataclass(frozen=True)
-class Layout:
+class Grouping:
     """One entry of `compare` is ranked, within each combination of the others: a group."""
 
     entries: list[str]

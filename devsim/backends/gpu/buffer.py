@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from devsim.backends.gpu.graphs import graphed
+from devsim.backends.gpu.stack import Stack, TensorRows
 from devsim.core.arrays import Array
-from devsim.learning.gpu.graphs import graphed
-from devsim.learning.gpu.stack import Stack, TensorRows
 
 
 class Order(NamedTuple):
@@ -21,7 +21,7 @@ class Order(NamedTuple):
     batches: Array
 
 
-class Bench:
+class StepBuffer:
     """Every step computes all the seats, taken or not.
 
     So one CUDA graph serves, and libraries always choose the same kernels: a row's rounding does

@@ -103,18 +103,18 @@ class Pretrained(Init):
     def _train(
         self, name: str, start: Floats, samples: Array, judged: Samples, task: Task
     ) -> Floats:
-        from devsim.learning.bank import Bank
+        from devsim.backends.store import ModelStore
         from devsim.learning.isolation import single_threaded
 
-        bank = Bank(task, State({"bank/weights": start[None].copy()}), Threads(), size=1)
-        score, batch = bank.scorer(judged), task.settings.batch_size
+        models = ModelStore(task, State({"bank/weights": start[None].copy()}), Threads(), size=1)
+        score, batch = models.scorer(judged), task.settings.batch_size
         sampler = Sampler(Holdings.in_common(samples, 1), batch, task.streams.key(name))
         steps = np.arange(math.ceil(len(samples) / batch))
         best, best_loss, best_epoch = start, math.inf, 0
         for epoch in range(1, self.max_epochs + 1):
             numbers = steps + epoch * len(steps)
             with single_threaded():
-                finite = bank.train(
+                finite = models.train(
                     Steps(numbers, np.zeros_like(steps, np.int32), numbers), sampler
                 )
                 accuracy, loss = score(0)
@@ -127,7 +127,7 @@ class Pretrained(Init):
                 "The %s model, epoch %d: loss %.4f, accuracy %.4f", name, epoch, loss, accuracy
             )
             if loss < best_loss - self.min_gain:
-                best, best_loss, best_epoch = bank.weights[0].copy(), loss, epoch
+                best, best_loss, best_epoch = models.weights[0].copy(), loss, epoch
             if epoch >= max(self.min_epochs, best_epoch + self.patience):
                 break
         return best

@@ -1,4 +1,4 @@
-"""The bank, with its rows on a GPU."""
+"""The store, with its rows on a GPU."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,28 +9,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from devsim.backends.gpu import rounds
+from devsim.backends.gpu.buffer import Order, StepBuffer
+from devsim.backends.gpu.merging import merger
+from devsim.backends.gpu.processor import Gpu
+from devsim.backends.gpu.stack import NO_SAMPLE, Stack, TensorRows
+from devsim.backends.store import ModelStore
 from devsim.contacts.network import Block
-from devsim.core.arrays import Array, Floats, Indices, Times, kernel, on_host
+from devsim.core.arrays import Array, Floats, Indices, Integers, kernel, on_host
 from devsim.core.state import State
 from devsim.core.threads import Threads
-from devsim.diffusion.mixing import Pull
-from devsim.learning.bank import Bank
+from devsim.diffusion.merging import Pull
 from devsim.learning.data import Samples
-from devsim.learning.gpu import rounds
-from devsim.learning.gpu.bench import Bench, Order
-from devsim.learning.gpu.merging import merger
-from devsim.learning.gpu.processor import Gpu
-from devsim.learning.gpu.stack import NO_SAMPLE, Stack, TensorRows
 from devsim.learning.minibatches import Sampler, Steps, minibatch
 from devsim.learning.task import Task
 
-MOST_SEATS = 64
+MOST_ROWS = 64
 
 VALUES_AT_ONCE = 2**23
 """The most weights, and the most input values, that go through a stack of models together."""
 
 
-class GpuBank(Bank):
+class GpuStore(ModelStore):
     """The host plans the work and queues it. It waits only for what it has to read."""
 
     gpu: Gpu
@@ -45,11 +45,11 @@ class GpuBank(Bank):
         key = task.data, type(model), repr(model), recipe
         self._stack = self.gpu.share(key, lambda: Stack(task, self.gpu))
         self._tensors = TensorRows._make(self.rows)
-        self._benches: dict[tuple[int, int], Bench] = {}
+        self._buffers: dict[tuple[int, int], StepBuffer] = {}
         self._unchecked: list[tuple[Steps, Tensor]] = []
 
-    def claim(self, name: str, make: Callable[[], Array]) -> Any:
-        array = self._state.claim(name, make)
+    def get_or_create(self, name: str, make: Callable[[], Array]) -> Any:
+        array = self._state.get_or_create(name, make)
         if isinstance(array, np.ndarray):
             self._state.arrays[name] = self.put(array)
         return self._state.arrays[name]
@@ -81,14 +81,14 @@ class GpuBank(Bank):
                 yield steps[due[start : start + most]]
 
     def _step(self, steps: Steps, sampler: Sampler) -> Tensor:
-        """Step on the bench if the model allows it, and otherwise a device at a time."""
+        """Step on the buffer if the model allows it, and otherwise a device at a time."""
         stack, batches = self._stack, _minibatches(sampler, steps.device, steps.number)
         seated = (stack.can_pad | (batches[:, -1] != NO_SAMPLE)) & stack.can_stack
         if seated.all():
-            return self._step_on_bench(steps.device, batches, sampler)
+            return self._step_in_buffer(steps.device, batches, sampler)
         finite = self.gpu.put(seated)
         if seated.any():
-            together = self._step_on_bench(steps.device[seated], batches[seated], sampler)
+            together = self._step_in_buffer(steps.device[seated], batches[seated], sampler)
             finite[self.gpu.put(np.flatnonzero(seated))] = together
         for k in np.flatnonzero(~seated).tolist():
             device, batch = int(steps.device[k]), batches[k][batches[k] != NO_SAMPLE]
@@ -96,19 +96,19 @@ class GpuBank(Bank):
                 finite[k : k + 1] = stack.step(self._tensors.one(device), self.put(batch[None]))
         return finite
 
-    def _step_on_bench(self, devices: Indices, batches: Array, sampler: Sampler) -> Tensor:
+    def _step_in_buffer(self, devices: Indices, batches: Array, sampler: Sampler) -> Tensor:
         size = batches.shape[1]
         shape = self._width(size) if len(sampler.holdings.size) > 1 else 1, size
-        bench = self.gpu.share((self._stack, shape), lambda: Bench(self._stack, *shape))
-        self._benches[shape] = bench  # Keeps it, and so its graph, alive.
-        return self.gpu.convoy.order(bench.train, Order(self._tensors, devices, batches))
+        buffer = self.gpu.share((self._stack, shape), lambda: StepBuffer(self._stack, *shape))
+        self._buffers[shape] = buffer  # Keeps it, and so its graph, alive.
+        return self.gpu.batcher.order(buffer.train, Order(self._tensors, devices, batches))
 
     def _width(self, samples: int) -> int:
         """Return how many models run together, on that many samples each: a power of two."""
         layout, inputs = self.task.layout, samples * math.prod(self.task.data.shape)
         # Dense layers shrink their inputs, where convolutions multiply them.
         fitting = VALUES_AT_ONCE // max(layout.size, inputs // 8 if layout.widths else inputs)
-        return min(1 << max(fitting.bit_length() - 1, 0), MOST_SEATS)
+        return min(1 << max(fitting.bit_length() - 1, 0), MOST_ROWS)
 
     def _step_if_better(self, steps: Steps, sampler: Sampler, losses: Floats) -> None:
         """`losses` holds the held-out loss of each device whose weights have been judged."""
@@ -170,13 +170,13 @@ class GpuBank(Bank):
         self._tensors.optimizer_steps.index_fill_(0, which, 0)
 
 
-def _minibatches(sampler: Sampler, devices: Indices, numbers: Times) -> Times:
+def _minibatches(sampler: Sampler, devices: Indices, numbers: Integers) -> Integers:
     longest = min(sampler.batch_size, max(sampler.holdings.size.max(), 2))
     return _fill(np.full((len(devices), longest), NO_SAMPLE), sampler, devices, numbers)
 
 
 @kernel
-def _fill(batches: Times, sampler: Sampler, devices: Indices, numbers: Times) -> Times:
+def _fill(batches: Integers, sampler: Sampler, devices: Indices, numbers: Integers) -> Integers:
     for k in range(len(devices)):
         for place, sample in enumerate(minibatch(sampler, devices[k], numbers[k])):
             batches[k, place] = sample

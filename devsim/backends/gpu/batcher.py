@@ -18,7 +18,7 @@ class Dismissed(BaseException):
     """Ends a member whose work is no longer wanted."""
 
 
-class Convoy:
+class RunBatcher:
     """Threads of which one runs at a time, until it has an order to place.
 
     The last to place one serves them all. Since nothing else runs meanwhile, members may use

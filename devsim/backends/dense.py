@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from devsim.core.arrays import Array, Floats, Indices, Times, kernel
+from devsim.backends.executor import Executor, Rows, is_finite
+from devsim.backends.sparse import Lists, add_product, by_input, nonzeros
+from devsim.core.arrays import Array, Floats, Indices, Integers, kernel
 from devsim.learning.data import Samples
-from devsim.learning.executor import Executor, Rows, is_finite
 from devsim.learning.minibatches import Sampler, Steps, minibatch
 from devsim.learning.optimizers import Rule, descend
-from devsim.learning.sparse import Lists, add_product, by_input, nonzeros
 from devsim.learning.task import Task
 
 GRADIENT_TILE = 32
@@ -24,7 +24,7 @@ class _Table(NamedTuple):
     """Flattened samples. `lists` is empty unless the first layer is to use it."""
 
     raw: Array
-    labels: Times
+    labels: Integers
     scale: Floats
     shift: Floats
     lists: Lists
@@ -67,14 +67,14 @@ class DenseExecutor(Executor):
 @kernel
 def _train(
     rows: Rows,
-    widths: Times,
-    starts: Times,
+    widths: Integers,
+    starts: Integers,
     table: _Table,
     rule: Rule,
     smoothing: float,
     sampler: Sampler,
     devices: Indices,
-    numbers: Times,
+    numbers: Integers,
 ) -> Array:
     finite = np.empty(len(devices), np.bool_)
     for k in range(len(devices)):
@@ -101,7 +101,7 @@ def _train(
 
 
 @kernel
-def _matrix(row: Floats, widths: Times, starts: Times, layer: int) -> Floats:
+def _matrix(row: Floats, widths: Integers, starts: Integers, layer: int) -> Floats:
     """Return a layer's weights, inputs x outputs. Its biases follow them in the row."""
     inputs, outputs = widths[layer], widths[layer + 1]
     return row[starts[layer] : starts[layer] + inputs * outputs].reshape(inputs, outputs)
@@ -109,7 +109,7 @@ def _matrix(row: Floats, widths: Times, starts: Times, layer: int) -> Floats:
 
 @kernel
 def _forward(
-    row: Floats, widths: Times, starts: Times, table: _Table, batch: Times
+    row: Floats, widths: Integers, starts: Integers, table: _Table, batch: Integers
 ) -> list[Floats]:
     """Return what enters each layer, then the logits. Listed inputs are left empty."""
     real = row.dtype.type
@@ -136,7 +136,7 @@ def _forward(
 
 
 @kernel
-def _sparse_product(table: _Table, batch: Times, matrix: Floats) -> Floats:
+def _sparse_product(table: _Table, batch: Integers, matrix: Floats) -> Floats:
     """Return (raw * scale + shift) @ matrix as scale * (raw @ matrix) + shift * column sums."""
     sums, scale, shift = _column_sums(matrix), table.scale[0], table.shift[0]
     out = np.zeros((len(batch), matrix.shape[1]), matrix.dtype)
@@ -155,7 +155,7 @@ def _descend_sparse(
     step: int,
     matrix: Floats,
     table: _Table,
-    batch: Times,
+    batch: Integers,
     error: Floats,
     total: Floats,
 ) -> None:
@@ -182,7 +182,7 @@ def _descend_sparse(
 
 
 @kernel
-def _output_error(logits: Floats, labels: Times, batch: Times, smoothing: float) -> Floats:
+def _output_error(logits: Floats, labels: Integers, batch: Integers, smoothing: float) -> Floats:
     """Turn logits, in place, into the gradient of the mean cross-entropy."""
     count, classes = logits.shape
     for k in range(count):

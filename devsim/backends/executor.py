@@ -1,4 +1,4 @@
-"""What the bank asks of whatever does its arithmetic."""
+"""What the store asks of whatever does its arithmetic."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from devsim.core.arrays import Array, Floats, Times, summing_kernel
+from devsim.core.arrays import Array, Floats, Integers, summing_kernel
 from devsim.learning.data import Samples
 from devsim.learning.minibatches import Sampler, Steps
 
@@ -17,7 +17,7 @@ class Rows(NamedTuple):
     weights: Floats
     moments: Floats
     """The optimiser's state: devices x moments x parameters."""
-    optimizer_steps: Times
+    optimizer_steps: Integers
     counters: Array
 
 

@@ -8,7 +8,7 @@ from devsim.core.errors import InputError
 
 
 @dataclass
-class Ledger:
+class ImportReport:
     skip_bad_rows: bool = False
     rows: int = 0
     """Rows of data met, used or not."""

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from devsim.core.plugins import registrar
+from devsim.backends.population import Population
+from devsim.core.registration import registrar
 from devsim.engine.device import Device
 from devsim.engine.probe import Probe, Reading
 from devsim.learning.datasets import Dataset
 from devsim.learning.models import Model
-from devsim.protocols.fleet import Fleet
 from devsim.protocols.tensor import TensorProtocol
 
 
@@ -24,11 +24,11 @@ class DeviceProbe(Probe):
     def measure(self, device: Device) -> Any:
         """Return a number, which is recorded under the probe's kind, or numbers by metric."""
 
-    def read(self, fleet: Fleet) -> Iterator[Reading]:
+    def read(self, population: Population) -> Iterator[Reading]:
         from devsim.learning.isolation import seeded
 
-        with seeded(fleet.streams.key(f"probe {self.kind}", fleet.now)):
-            measured = [self.measure(Device(fleet, index)) for index in range(fleet.size)]
+        with seeded(population.streams.key(f"probe {self.kind}", population.now)):
+            measured = [self.measure(Device(population, index)) for index in range(population.size)]
         named = [one if isinstance(one, Mapping) else {self.kind: one} for one in measured]
         for metric in named[0]:
             yield Reading.mean_of(metric, np.array([float(one[metric]) for one in named]))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from devsim.learning.gpu.processor import Gpu
+from devsim.backends.gpu.processor import Gpu
 
 log = logging.getLogger(__name__)
 

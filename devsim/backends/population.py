@@ -15,23 +15,23 @@ from devsim.core.streams import Streams
 from devsim.core.threads import Threads
 from devsim.core.time import readable
 from devsim.diffusion.groups import pool
-from devsim.diffusion.mixing import Pull, mix
+from devsim.diffusion.merging import Pull, mix
 
 if TYPE_CHECKING:
-    from devsim.learning.bank import Bank
+    from devsim.backends.store import ModelStore
     from devsim.protocols.protocol import Protocol
 
 ONLINE = "devices_online"
 
 
-class Fleet:
+class Population:
     """The devices' models, and whatever else is kept for each device."""
 
     def __init__(
         self,
         network: Network,
         protocol: Protocol,
-        bank: Bank | None,
+        models: ModelStore | None,
         state: State,
         streams: Streams,
         threads: Threads,
@@ -42,11 +42,11 @@ class Fleet:
         self.state = state
         self.streams = streams
         self.threads = threads
-        self.has_models = bank is not None
+        self.has_models = models is not None
         self.online = np.ones(self.size, np.bool_)
-        self._bank = bank
+        self._models = models
         self._followers: dict[str, Floats] = {}
-        self._now = state.claim("now", lambda: np.array([-1]))
+        self._now = state.get_or_create("now", lambda: np.array([-1]))
         self._failures: list[tuple[int, int]] = []
 
     @property
@@ -59,16 +59,16 @@ class Fleet:
         self._now[0] = time
 
     @property
-    def bank(self) -> Bank:
-        if self._bank is None:
+    def models(self) -> ModelStore:
+        if self._models is None:
             raise InputError("This scenario has no models. Give it a `learning` section.")
-        return self._bank
+        return self._models
 
     @property
     def model_bytes(self) -> int:
-        return self.bank.weights[0].nbytes if self.has_models else 0
+        return self.models.weights[0].nbytes if self.has_models else 0
 
-    def tally(self, name: str) -> Array:
+    def counter(self, name: str) -> Array:
         """Return a running count, as an array of one number. It is recorded with every reading."""
         return self.state.zeros(f"count/{name}", 1, np.float64)
 
@@ -77,7 +77,7 @@ class Fleet:
         """Whether devices can be offline, or could at some earlier time."""
         return f"count/{ONLINE}" in self.state
 
-    def tallies(self) -> dict[str, float]:
+    def counters(self) -> dict[str, float]:
         return {
             name.removeprefix("count/"): float(count[0])
             for name, count in self.state.arrays.items()
@@ -98,13 +98,13 @@ class Fleet:
                 )
             return make()
 
-        self._followers[name] = self.state.claim(f"follower/{name}", make_in_time)
+        self._followers[name] = self.state.get_or_create(f"follower/{name}", make_in_time)
         return self._followers[name]
 
     def mix(self, contacts: Block, first: Pull, second: Pull) -> None:
         """Move each end of each contact by its share of the way toward the other."""
         if self.has_models:
-            self.bank.mix(contacts, first, second)
+            self.models.mix(contacts, first, second)
         self.mix_followers(contacts, first, second)
 
     def mix_followers(self, contacts: Block, first: Pull, second: Pull) -> None:
@@ -115,7 +115,7 @@ class Fleet:
     def pool(self, devices: Array, shares: Floats) -> None:
         """Give `devices` their weighted mean. `shares` has a share for each, and sums to 1."""
         if self.has_models:
-            self.bank.pool(devices, shares)
+            self.models.pool(devices, shares)
         for rows in self._followers.values():
             pool(rows, devices, shares)
 
@@ -126,7 +126,7 @@ class Fleet:
     def check_finite(self) -> None:
         """Raise for the earliest such note: work is not done in order of time."""
         if self.has_models:
-            self._failures += self.bank.late_failures()
+            self._failures += self.models.late_failures()
         if self._failures:
             time, device = min(self._failures)
             raise DivergedError(

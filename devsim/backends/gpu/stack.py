@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.func import functional_call, vmap
 from torch.nn.functional import cross_entropy
 
+from devsim.backends.gpu.descent import descend
+from devsim.backends.gpu.processor import Gpu, GpuSamples
 from devsim.core.errors import InputError
-from devsim.learning.gpu.descent import descend
-from devsim.learning.gpu.processor import Gpu, Table
 from devsim.learning.layout import Slot
 from devsim.learning.task import Task
 
@@ -87,7 +87,9 @@ class Stack:
         descend(task.rule, rows.weights, rows.moments, rows.optimizer_steps, used)
         return are_finite(rows.weights)
 
-    def totals(self, weights: Tensor, counters: Tensor, samples: Table, which: slice) -> Tensor:
+    def totals(
+        self, weights: Tensor, counters: Tensor, samples: GpuSamples, which: slice
+    ) -> Tensor:
         """Return each row's number of right answers and its summed cross-entropy."""
         with self.gpu.arithmetic(self.task.settings.tf32), torch.no_grad():
             self._module.eval()

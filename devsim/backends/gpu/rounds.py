@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from devsim.backends.gpu.processor import Gpu
 from devsim.contacts.network import Block
-from devsim.core.arrays import Array, Floats, Indices, Times, kernel, on_host
-from devsim.learning.gpu.processor import Gpu
+from devsim.core.arrays import Array, Floats, Indices, Integers, kernel, on_host
 
 MOST_VALUES = 2**25
-"""The weights that are copied out of a bank to be worked on at once."""
+"""The weights that are copied out of a store to be worked on at once."""
 
 
 class Round(NamedTuple):
@@ -51,7 +51,7 @@ class InRounds:
             pairs, pull = rows[ends], self.gpu.put(pulls[places, :, None])
             rows[ends] = (1 - pull) * pairs + pull * pairs.flip(1)
 
-    def approach(self, rows: Tensor, contacts: Block, edges: Times, damping: float) -> Floats:
+    def approach(self, rows: Tensor, contacts: Block, edges: Integers, damping: float) -> Floats:
         """DecDiff: between each two `edges`, both ends move by `gap / (norm(gap) + damping)`.
 
         Return each contact's pull, which is the share of the gap, for the last such part.
@@ -72,7 +72,7 @@ class InRounds:
 
 
 @kernel
-def _round_numbers(first: Indices, second: Indices, devices: int) -> Times:
+def _round_numbers(first: Indices, second: Indices, devices: int) -> Integers:
     free_from, numbers = np.zeros(devices, np.int64), np.empty(len(first), np.int64)
     for k in range(len(first)):
         numbers[k] = max(free_from[first[k]], free_from[second[k]])

@@ -1,4 +1,4 @@
-"""The bank: every device's model as one row of a matrix."""
+"""The store: every device's model as one row of a matrix."""
 
 from __future__ import annotations
 
@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 from torch import Tensor, nn
 
+from devsim.backends.dense import DenseExecutor
+from devsim.backends.executor import Executor, Rows
+from devsim.backends.modules import ModuleExecutor
 from devsim.contacts.network import Block
 from devsim.core.arrays import Array, Floats, Indices, kernel, on_host
 from devsim.core.state import State
 from devsim.core.threads import Threads
 from devsim.diffusion.groups import pool
-from devsim.diffusion.mixing import Pull, mix
+from devsim.diffusion.merging import Pull, mix
 from devsim.learning.data import Samples
-from devsim.learning.dense_executor import DenseExecutor
-from devsim.learning.executor import Executor, Rows
 from devsim.learning.minibatches import Sampler, Steps
-from devsim.learning.module_executor import ModuleExecutor
 from devsim.learning.task import Task
 
 if TYPE_CHECKING:
-    from devsim.learning.gpu.processor import Gpu
+    from devsim.backends.gpu.processor import Gpu
 
 WORK_PER_SHARE = 200_000
 """Parameters times steps: less than this is not worth handing to another thread."""
@@ -37,10 +37,10 @@ Watcher = Callable[[Steps, Floats], None]
 """Told of steps, at most one a device, and the change that each made to its row."""
 
 
-class Bank:
+class ModelStore:
     """Trains, scores and mixes rows. No result depends on the threads, or on how work is batched.
 
-    The rows are NumPy arrays here and tensors in `GpuBank`. Code for both brings its own arrays
+    The rows are NumPy arrays here and tensors in `GpuStore`. Code for both brings its own arrays
     to them with `put`, and reads them with `on_host`.
     """
 
@@ -53,10 +53,12 @@ class Bank:
         layout, optimizer = task.layout, f"{task.settings.optimizer.kind}{task.rule.moments}"
         moments = (size, task.rule.moments, layout.parameter_count)
         self.rows = Rows(
-            self.claim("bank/weights", self._initial_weights),
-            self.claim(f"bank/{optimizer}/moments", lambda: np.zeros(moments, layout.dtype)),
-            self.claim(f"bank/{optimizer}/steps", lambda: np.zeros(size, np.int64)),
-            self.claim("bank/counters", lambda: task.settings.init.counters(task, size)),
+            self.get_or_create("bank/weights", self._initial_weights),
+            self.get_or_create(
+                f"bank/{optimizer}/moments", lambda: np.zeros(moments, layout.dtype)
+            ),
+            self.get_or_create(f"bank/{optimizer}/steps", lambda: np.zeros(size, np.int64)),
+            self.get_or_create("bank/counters", lambda: task.settings.init.counters(task, size)),
         )
         self.weights = self.rows.weights
         self.accepted = state.zeros("bank/accepted", size)
@@ -69,9 +71,9 @@ class Bank:
         self.executor: Executor = kind(task, self.rows)
         self._judge = None if task.held_out is None else self.scorer(task.held_out)
 
-    def claim(self, name: str, make: Callable[[], Array]) -> Any:
+    def get_or_create(self, name: str, make: Callable[[], Array]) -> Any:
         """Claim an array of the run's state, and keep it where the rows are."""
-        return self._state.claim(name, make)
+        return self._state.get_or_create(name, make)
 
     @property
     def tensor(self) -> Tensor:

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from devsim.backends.executor import Executor, Rows, is_finite
 from devsim.core.arrays import Array, Floats
 from devsim.learning.data import Samples
-from devsim.learning.executor import Executor, Rows, is_finite
 from devsim.learning.isolation import seeded
 from devsim.learning.minibatches import Sampler, Steps, minibatch
 from devsim.learning.optimizers import descend
@@ -85,26 +85,26 @@ class ModuleExecutor(Executor):
     def train(self, steps: Steps, sampler: Sampler) -> Array:
         rows, finite = self._rows, []
         numbered = zip(steps.device.tolist(), steps.number.tolist(), strict=True)
-        with self._bench(training=True) as bench:
+        with self._bench(training=True) as buffer:
             for device, own_steps in groupby(numbered, key=lambda step: step[0]):
-                bench.load(rows, device)
+                buffer.load(rows, device)
                 for _, number in own_steps:
                     rows.optimizer_steps[device] += 1
                     batch = self._task.data.train[minibatch(sampler, device, number)]
                     with self._randomness("forward", device, number):
-                        bench.step(batch, rows.moments[device], rows.optimizer_steps[device])
-                    finite.append(is_finite(bench.row))
-                bench.store(rows, device)
+                        buffer.step(batch, rows.moments[device], rows.optimizer_steps[device])
+                    finite.append(is_finite(buffer.row))
+                buffer.store(rows, device)
         return np.array(finite)
 
     def predictor(self, samples: Samples) -> Callable[[int], Floats]:
         batches = torch.tensor(samples.inputs(self._task.layout.dtype)).split(EVALUATION_BATCH)
 
         def predict(device: int) -> Floats:
-            with self._bench(training=False) as bench, self._randomness("evaluation", device):
-                bench.load(self._rows, device)
+            with self._bench(training=False) as buffer, self._randomness("evaluation", device):
+                buffer.load(self._rows, device)
                 # A clone, because a model may change its input in place.
-                logits: list[Tensor] = [bench.module(batch.clone()) for batch in batches]
+                logits: list[Tensor] = [buffer.module(batch.clone()) for batch in batches]
                 return torch.cat(logits).numpy()
 
         return predict
@@ -117,11 +117,11 @@ class ModuleExecutor(Executor):
     def _bench(self, training: bool) -> Iterator[_Bench]:
         torch.get_num_threads()  # Makes a new thread adopt the limit that the run has set.
         try:
-            bench = self._idle.pop()
+            buffer = self._idle.pop()
         except IndexError:
-            bench = _Bench(self._task)
-        if bench.module.training != training:
-            bench.module.train(training)
+            buffer = _Bench(self._task)
+        if buffer.module.training != training:
+            buffer.module.train(training)
         with torch.set_grad_enabled(training):
-            yield bench
-        self._idle.append(bench)
+            yield buffer
+        self._idle.append(buffer)

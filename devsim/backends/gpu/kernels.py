@@ -6,10 +6,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from devsim.backends.gpu.rounds import InRounds
 from devsim.contacts.network import Block
-from devsim.core.arrays import Floats, Times, on_host
+from devsim.core.arrays import Floats, Integers, on_host
 from devsim.diffusion.groups import group_roots
-from devsim.learning.gpu.rounds import InRounds
 
 # With more stages, a row could be loaded ahead of the contact that stores it.
 MIX = {"tile": 512, "num_warps": 4, "num_stages": 1}
@@ -26,7 +26,7 @@ class InOneLaunch(InRounds):
             columns.start, columns.stop, len(contacts), **MIX,
         )  # fmt: skip
 
-    def approach(self, rows: Tensor, contacts: Block, edges: Times, damping: float) -> Floats:
+    def approach(self, rows: Tensor, contacts: Block, edges: Integers, damping: float) -> Floats:
         if rows.shape[1] > WIDEST_APPROACH:
             return super().approach(rows, contacts, edges, damping)
         roots = group_roots(contacts.first, contacts.second, np.arange(len(rows)))

@@ -1,1 +1,0 @@
-"""The bank as torch tensors on a GPU. All but `graphs` and `kernels` runs on any torch device."""
