@@ -13,7 +13,10 @@ def participants(trace: Trace, core: bool, name: str) -> Trace:
     """Return the trace of the devices that have a contact in its window, or of their core."""
     active = _active(trace.size, trace.contacts.first, trace.contacts.second)
     if not active.any():
-        raise InputError(f"{name} has no contact in {readable(trace.end)}. Give a longer duration.")
+        raise InputError(
+            f"{name} has no contact in the window of {readable(trace.end)}. "
+            "Move `start`, or give a longer `duration`."
+        )
     if not active.all():
         trace = trace.among(active).noting(
             f"{active.sum():,} of {trace.size:,} devices have a contact in the window of "

@@ -61,9 +61,9 @@ class Recorded(Replayed, Recording):
 
     @classmethod
     def not_inherited(cls, given: Set[str], is_same_kind: bool) -> Set[str]:
-        """Of the keys that describe a recording, only `core` applies to another."""
+        """Of the keys that describe a recording, those of its window apply to another."""
         is_another = bool(given & {"path", "name", "data"})
-        return Recording.model_fields.keys() - {"core"} if is_another else set()
+        return Recording.model_fields.keys() - {"core", "start", "end"} if is_another else set()
 
     def read(self) -> Trace:
         """Return the trace as it was recorded, before any null model."""

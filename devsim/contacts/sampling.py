@@ -3,7 +3,6 @@
 import numpy as np
 
 from devsim.contacts.network import Block
-from devsim.contacts.trace import common_step
 from devsim.core.arrays import Times
 from devsim.core.time import MINUTE, SECOND
 
@@ -12,9 +11,9 @@ MOST_CONTACTS = 100_000
 
 JITTER = 1.2
 """Gaps within this factor of each other count as one."""
-LEAST_GAPS, USUAL_SHARE, SHORTER_SHARE = 5, 0.35, 0.1
+LEAST_GAPS, USUAL_SHARE, SHORTER_SHARE, RIVAL_SHARE = 5, 0.35, 0.1, 0.25
 LONGEST_SCAN = 10 * MINUTE
-"""A longer usual gap is more likely a timetable, of meetings that are over in between."""
+"""A longer period is more likely a timetable, of meetings that are over in between."""
 ON_GRID_SHARE = 0.9
 
 
@@ -25,7 +24,8 @@ def sampling_period(contacts: Block) -> int | None:
     """
     start = max(len(contacts) - MOST_CONTACTS, 0) // 2
     some = contacts[start : start + MOST_CONTACTS]
-    return _usual_gap(some) or _grid(some.time) or _above_a_second(common_step(contacts.time))
+    period = _usual_gap(some) or _grid(some.time)
+    return period if period and period <= LONGEST_SCAN else None
 
 
 def _usual_gap(contacts: Block) -> int | None:
@@ -40,20 +40,19 @@ def _usual_gap(contacts: Block) -> int | None:
     usual = int(gaps[first + counts[first] // 2])
     is_usual = counts[first] >= USUAL_SHARE * len(gaps)
     is_shortest = gaps.searchsorted(usual * 0.6) <= SHORTER_SHARE * len(gaps)
-    return usual if is_usual and is_shortest and usual <= LONGEST_SCAN else None
+    # Where both devices log a scan a moment apart, the period is that of the longer gaps.
+    has_rival = counts[gaps > 5 * usual].max(initial=0) >= RIVAL_SHARE * len(gaps)
+    return usual if is_usual and is_shortest and not has_rival else None
 
 
 def _grid(times: Times) -> int | None:
     """Return the longest step on which nearly all the instants lie."""
     gaps = np.diff(np.unique(times))
+    if len(gaps) < LEAST_GAPS:
+        return None
     values, counts = np.unique(gaps, return_counts=True)
     common = values[np.argsort(-counts, kind="stable")[:8]]
     for step in np.unique(np.gcd.outer(common, common))[::-1].tolist():
         if np.mean(gaps % step == 0) >= ON_GRID_SHARE:
-            return _above_a_second(step)
+            return step if step > SECOND else None  # A second is only a time stamp's precision.
     return None
-
-
-def _above_a_second(step: int) -> int | None:
-    """Whole seconds are the precision of a time stamp, and say nothing of a contact's length."""
-    return step if step > SECOND else None

@@ -6,24 +6,33 @@ and the order of sets are left out, so that the same values give the same digest
 
 import dis
 import hashlib
+import os
 import random
 import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import resolve_name
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
+from pydantic import BaseModel
 
 from devsim.core import sources
+from devsim.core.places import checksum
 from devsim.core.settings import Component
 
 _CODE = "code consts names varnames freevars argcount kwonlyargcount flags exceptiontable"
 _GLOBAL_GENERATORS = (random.random.__self__, np.random.mtrand._rand)  # type: ignore[attr-defined]
+_PLAIN = (bool, int, float, str, tuple, type(None))
+_WRITING = {"w", "a", "wb", "ab", "x"}
+
+Values = dict[tuple[object, str], object]
+"""By their module or class, and their name."""
 
 
 class Fingerprint(NamedTuple):
@@ -32,6 +41,8 @@ class Fingerprint(NamedTuple):
     """The modules of the user's that the values reach."""
     packages: set[str]
     """The installed packages that they reach, whose insides are not followed."""
+    values: Values
+    """What the user's modules and classes hold of them, for a worker to take over."""
     problem: str
     """Why the values cannot be pickled, if so. The digest is then one that never recurs."""
 
@@ -45,7 +56,9 @@ def fingerprint(value: object) -> Fingerprint:
         problem = str(error)
         hashed.update(uuid.uuid4().bytes)
     packages = pickler.packages - sys.stdlib_module_names - {"devsim"}
-    return Fingerprint(sources.digest(hashed.digest()), pickler.modules, packages, problem)
+    return Fingerprint(
+        sources.digest(hashed.digest()), pickler.modules, packages, pickler.values, problem
+    )
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -53,6 +66,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file, protocol=5)
         self.modules: set[str] = set()
         self.packages: set[str] = set()
+        self.values: Values = {}
 
     def persistent_id(self, value: object) -> object:
         if type(value) is str:  # Equal strings are one object in some processes, and two in others.
@@ -75,12 +89,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, type):
             return self._of_class(value)
         if isinstance(value, ModuleType):
-            self._reaches(value.__name__)
-            return [value.__name__]
+            return [value.__name__, self._reaches(value.__name__) and self._plain_values(value)]
         if isinstance(value, cached_property):
             return [value.func]
         if callable(value) and "__wrapped__" in getattr(value, "__dict__", ()):
-            return [type(value), value.__wrapped__]  # A cache, or a compiled function.
+            # A cache, a compiled function, a partial one, or the user's own decorator.
+            state = vars(value) if self._reaches(type(value).__module__) else None
+            given = (value.args, value.keywords) if isinstance(value, partial) else None
+            return [type(value), value.__wrapped__, state, given]
         if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
             flat = value.detach().cpu().to_dense().contiguous().flatten().view(torch.uint8)
             return [str(value.dtype), tuple(value.shape), value.requires_grad, flat.numpy()]
@@ -95,6 +111,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.packages.add(name.partition(".")[0])
         return is_users
 
+    def _plain_values(self, module: ModuleType) -> list[tuple[str, object]]:
+        """Return a module's constants, which code can reach without naming them."""
+        held = sorted(vars(module).items())
+        plain = [(n, v) for n, v in held if isinstance(v, _PLAIN) and not n.startswith("__")]
+        return self._noted(module, plain)
+
+    def _noted(self, owner: object, held: list[tuple[str, Any]]) -> list[tuple[str, object]]:
+        self.values |= {(owner, name): value for name, value in held}
+        return held
+
     def _of_class(self, kind: type) -> list[Any]:
         # A decorator keeps the user's function in a class that it makes within devsim.
         is_made = issubclass(kind, Component) and kind.__module__ == "devsim.core.registration"
@@ -103,11 +129,20 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         members = [
             (name, member)
             for name, member in sorted(vars(kind).items())
-            if isinstance(member, FunctionType)
+            if isinstance(member, FunctionType | staticmethod)
             or name == "__private_attributes__"
             or not name.startswith(("__", "_abc_"))
         ]
-        return [kind.__name__, kind.__bases__, members]
+        if type(kind) is type:
+            self._noted(kind, [pair for pair in members if not hasattr(pair[1], "__get__")])
+        fields = kind.model_fields if issubclass(kind, BaseModel) else {}
+        defaults = [(name, field.default, field.default_factory) for name, field in fields.items()]
+        return [
+            kind.__name__,
+            kind.__bases__,
+            members,
+            defaults * (not issubclass(kind, Component)),
+        ]
 
     def _of_function(self, function: FunctionType) -> list[Any]:
         inside = []
@@ -122,6 +157,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         used = [
             (name, function.__globals__[name]) for name in names if name in function.__globals__
         ]
+        if vars(home := sys.modules.get(module, sys)) is function.__globals__:
+            self._noted(home, used)
+            used += self._plain_values(home) if "globals" in names else []
+        used += _read_from_outside(codes, names, used)
         used += [pair for code in codes for pair in self._imported(code, function.__globals__)]
         used += self._attributes([*inside, *(value for _, value in used)], names, set())
         defaults = [function.__defaults__, function.__kwdefaults__, vars(function)]
@@ -145,8 +184,23 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if module.__name__ not in seen and self._reaches(module.__name__):
                 seen.add(module.__name__)
                 held = {name: vars(module)[name] for name in names if name in vars(module)}
-                yield from held.items()
+                yield from self._noted(module, list(held.items()))
                 yield from self._attributes(list(held.values()), names, seen)
+
+
+def _read_from_outside(
+    codes: list[CodeType], names: list[str], used: list[tuple[str, Any]]
+) -> list[tuple[str, object]]:
+    """Return the environment variables, arguments and files that a function names."""
+    constants = [*(c for code in codes for c in code.co_consts), *(value for _, value in used)]
+    texts = sorted({str(text) for text in constants if isinstance(text, str | Path)})
+    found: list[tuple[str, object]] = [("argv", sys.argv)] * ("argv" in names)
+    if {"environ", "getenv"} & set(names):
+        found += [(text, os.environ[text]) for text in texts if text in os.environ]
+    for text in texts if not _WRITING.intersection(texts) else ():
+        files = filter(os.path.isfile, (Path(text), Path(codes[0].co_filename).parent / text))
+        found += [(text, checksum(file)) for file in files if file.suffix != ".py"][:1]
+    return found
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

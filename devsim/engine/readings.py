@@ -32,9 +32,13 @@ def default_readings(end: int, round_interval: int | None) -> Times:
         ]
     )
     closing = _shifted(np.linspace(opens, end, CLOSING_READINGS + 1))
+    early = _shifted(np.append(edges, opens))
     if round_interval:
+        # A target is first met just after a round, so the nearest one is read on both sides.
+        rounds = np.unique((early + round_interval // 2) // round_interval) * round_interval
+        early = np.concatenate([early, rounds - 1, rounds])
         closing = _around_rounds(closing, opens, end, round_interval)
-    return np.concatenate([_shifted(np.append(edges, opens)), closing]).clip(0)
+    return np.concatenate([early, closing]).clip(0)
 
 
 def _shifted(edges: Floats) -> Times:

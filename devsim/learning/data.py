@@ -59,8 +59,9 @@ class Samples:
             raise InputError("The samples differ in shape. Resize them to one shape.") from None
         if raw.ndim < 2 or len(raw) != len(classes) or not raw.size:
             raise InputError(
-                f"Inputs of shape {raw.shape} do not go with {len(classes)} labels. "
-                "Give one input and one class number for each of at least one sample."
+                f"Inputs of shape {raw.shape} do not go with labels of shape "
+                f"{np.shape(labels)}. "
+                "Give one input and one class number, not a one-hot row, for each sample."
             )
         if raw.dtype.kind not in "biuf" or not np.isfinite(raw).all():
             raise InputError("Some inputs are not finite numbers. Fill or drop those samples.")

@@ -127,11 +127,11 @@ class Arrays(Dataset):
     path: InputPath
     """An .npz file with `x_train`, `y_train`, `x_test` and `y_test`."""
     pixels: bool | None = Field(None, exclude_if=lambda given: given is None)
-    """Whether bytes (uint8) are pixels, and not ids or counts. Needed unless the values show it."""
+    """Whether to divide by 255. Needed for bytes (uint8), unless they are plainly pixels."""
 
     def load(self) -> Data:
         data = _read_arrays(self.path)
-        if data.train.raw.dtype != np.uint8 or self.pixels is False:
+        if not (self.pixels or (self.pixels is None and data.train.raw.dtype == np.uint8)):
             return data
         # Pictures reach into the bright half. A flat row could be tokens, unless it reaches white.
         largest = int(data.train.raw.max())

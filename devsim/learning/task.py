@@ -108,7 +108,7 @@ class Task:
         problem = f"The model '{self.settings.model.kind}', given a batch of {tuple(batch.shape)},"
         try:
             logits = module(batch)
-        except (RuntimeError, ValueError) as error:
+        except (RuntimeError, ValueError, IndexError, TypeError) as error:
             raise InputError(f"{problem} fails: {error}") from None
         shape = tuple(getattr(logits, "shape", ()))
         if len(shape) != 2 or shape[0] != 2 or shape[1] < self.classes:

@@ -27,7 +27,7 @@ class Accuracy(Probe):
     test_samples: PositiveInt | None = None
     """Use this many test samples, the same at every reading. By default all."""
 
-    default_points = 20
+    default_points = 20  # Under `log_from`.
     runs_on_gpu = True
 
     def default_times(self, end: int, round_interval: int | None) -> Times:

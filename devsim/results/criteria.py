@@ -37,7 +37,8 @@ class Criterion:
     higher_is_better: bool = False
     unit_of_differences: str = ""
     crossings: pd.DataFrame | None = None
-    """For a race to a target: whether each run `reached` it; its `earliest` and `latest` score."""
+    """For a race to a target: whether each run `reached` it; its `earliest` and `latest` score;
+    and the `least` that the run itself can have needed."""
 
 
 def finished(results: "Results", table: pd.DataFrame) -> pd.DataFrame:
@@ -52,14 +53,19 @@ def last_readings(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["time"] == table.groupby([*RUN, "metric"])["time"].transform("max")]
 
 
-def window_of(results: "Results") -> int:
-    """Return the length of the closing window, which no finished run is shorter than."""
-    shortest = round(_shortest(finished(results, results.metrics)) * SECOND)
-    return min(results.report.window or closing_window(shortest), shortest)
+def closing_means(results: "Results", rows: pd.DataFrame) -> pd.Series:
+    """Return each run's mean of one metric over its closing window."""
+
+    def mean(_: object, time: Floats, values: Floats) -> float:
+        return closing_mean(time, values, window_of(results, time[-1]) / SECOND)
+
+    return each_run(rows, mean)
 
 
-def _shortest(rows: pd.DataFrame) -> float:
-    return float(rows.groupby(RUN)["time"].max().min())
+def window_of(results: "Results", seconds: float) -> int:
+    """Return the length of the closing window of a run that lasts so long."""
+    end = round(seconds * SECOND)
+    return min(results.report.window or closing_window(end), end)
 
 
 def criteria(results: "Results") -> Iterator[Criterion]:
@@ -71,24 +77,21 @@ def criteria(results: "Results") -> Iterator[Criterion]:
         return last[last["metric"] == metric].set_index(RUN)["value"]
 
     if len(accuracy := metrics[metrics["metric"] == "accuracy"]):
-        window = window_of(results)
 
         def in_percent(name: str, title: str, scores: pd.Series) -> Criterion:
             return Criterion(name, title, "%", 100 * scores, True, "points")
 
-        def closing(rows: pd.DataFrame) -> pd.Series:
-            return each_run(
-                rows, lambda _, time, values: closing_mean(time, values, window / SECOND)
-            )
-
-        over, means = f"over the last {readable(window)}", closing(accuracy)
+        ends, means = accuracy.groupby(RUN)["time"].max(), closing_means(results, accuracy)
+        first, *others = {readable(window_of(results, end)) for end in ends.unique()}
+        over = "over each run's closing window" if others else f"over the last {first}"
         yield in_percent("closing_accuracy", f"Accuracy {over}", means)
         yield in_percent("final_accuracy", "Final accuracy", final("accuracy"))
         if len(devices := finished(results, results.devices.query("metric == 'accuracy'"))):
             title = f"Accuracy of the worst tenth of devices {over}"
-            yield in_percent("worst_tenth", title, closing(worst_tenth(devices)))
+            yield in_percent("worst_tenth", title, closing_means(results, worst_tenth(devices)))
         target = results.report.target_accuracy or _usual_target(means, results.runs)
-        yield from _races(accuracy, metrics[metrics["metric"] == "bytes"], target)
+        traffic = metrics[metrics["metric"] == "bytes"]
+        yield from _races(accuracy, traffic, target, _horizons(results, ends))
     elif len(excess := final("ipr_excess")):
         # Replicates differ by factors, so the logarithm is what is near to normal.
         lowest = floor(results, "ipr_excess")
@@ -106,12 +109,23 @@ def _usual_target(accuracy: pd.Series, runs: pd.DataFrame) -> float:
     return max(math.floor(90 * (sound if len(sound) else means).max()), 1) / 100
 
 
-def _races(accuracy: pd.DataFrame, traffic: pd.DataFrame, target: float) -> Iterator[Criterion]:
-    goal, horizon = f"{100 * target:g}% accuracy", _shortest(accuracy)
-    found = each_run(accuracy, lambda _, time, values: crossing(time, values, target, horizon))
-    times = pd.DataFrame(found.tolist(), found.index)
+def _horizons(results: "Results", ends: pd.Series) -> dict[str, float]:
+    """Return for each variant the length of its group's longest run, which a miss counts as."""
+    longest = ends.groupby("variant").max()
+    groups = [list(members.values()) for members in results.layout.groups.values()]
+    return {variant: longest.reindex(group).max() for group in groups for variant in group}
+
+
+def _races(
+    accuracy: pd.DataFrame, traffic: pd.DataFrame, target: float, horizons: dict[str, float]
+) -> Iterator[Criterion]:
+    goal = f"{100 * target:g}% accuracy"
+    found = each_run(accuracy, lambda run, t, values: crossing(t, values, target, horizons[run[0]]))
+    times = pd.DataFrame(found.tolist(), found.index).eval("least = earliest")
     unit, length = style.time_unit(
-        times.loc[times["reached"], "value"].max() if times["reached"].any() else horizon
+        times.loc[times["reached"], "value"].max()
+        if times["reached"].any()
+        else times["value"].max()
     )
     yield _race("time_to_target", f"Time to {goal}", unit, length, times)
 
@@ -122,14 +136,14 @@ def _races(accuracy: pd.DataFrame, traffic: pd.DataFrame, target: float) -> Iter
     # Bytes are counted whenever any probe reads. Other probes' readings must not move the score.
     if len(traffic := traffic.merge(accuracy[[*RUN, "time"]])):
         counts = each_run(traffic, sent)
-        spent = pd.DataFrame(counts.tolist(), counts.index)
-        for column in _AMOUNTS:
+        spent = pd.DataFrame(counts.tolist(), counts.index).eval("least = earliest")
+        for column in _AMOUNTS[:3]:
             spent[column] = per_success(spent[column], spent["reached"])
         unit, size = style.byte_unit(spent["value"].where(spent["reached"], 0).max())
         yield _race("bytes_to_target", f"Bytes sent to reach {goal}", unit, size, spent)
 
 
-_AMOUNTS = ["value", "earliest", "latest"]
+_AMOUNTS = ["value", "earliest", "latest", "least"]
 
 
 def _race(name: str, title: str, unit: str, size: float, crossings: pd.DataFrame) -> Criterion:

@@ -20,7 +20,7 @@ def set_aside(folder: Path, moved: Iterable[Path], copied: Iterable[Path] = ()) 
         for file in filter(Path.exists, files):
             (target := place / file.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
             transfer(file, target)
-    log.info("Some stored files hold more than their replacements. They are kept in %s.", place)
+    log.info("Some stored files cannot be carried over whole, and are kept in %s.", place)
 
 
 def replace_report(folder: Path, draft: Path) -> None:

@@ -1,27 +1,28 @@
 """What a reader must know to take the numbers rightly, as the readings themselves show it."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from devsim.core.time import DAY, SECOND, Duration, readable
-from devsim.results.criteria import finished, last_readings, window_of
-from devsim.results.scores import closing_mean, each_run
+from devsim.results.criteria import closing_means, finished, last_readings, window_of
 
 if TYPE_CHECKING:
     from devsim.results.results import Results
 
-FEW_EXCHANGES = 0.05
-"""The share of exchanges, or of contacts, below which almost none came to a merge."""
+FEW_EXCHANGES = 0.1
+"""The share of exchanges below which almost none finished."""
+LEAST_GAP = 0.01
+"""In accuracy, between the online devices and all of them, that is worth a note."""
 FEW_READINGS = 4
 MOST_NAMED = 6
 
 
 def notes(results: "Results") -> list[str]:
     metrics = finished(results, results.metrics)
-    found = list(_of_code(results))
+    found = [*_of_progress(results), *_of_code(results), *_of_groups(results)]
     if len(metrics):
         found += _of_each(_problems(results, metrics))
     return found
@@ -33,12 +34,44 @@ def unfinished_exchanges(counts: Mapping[str, float]) -> str:
     done = counts.get("exchanges_finished", 0)
     if done < FEW_EXCHANGES * started:
         return (
-            f"only {done:,.0f} of {started:,.0f} exchanges finished, so devices learnt almost "
-            "alone. Check links.contact_duration, the bandwidth, the latency and the loss."
+            f"{done:,.0f} of {started:,.0f} exchanges finished, so devices were mostly alone. "
+            "Check links.contact_duration, the bandwidth, the latency and the loss."
         )
     if refused and not started:
         return f"all {refused:,.0f} contacts were refused. Check the energy budget and the churn."
     return ""
+
+
+def _of_progress(results: "Results") -> Iterator[str]:
+    statuses = results.runs["status"]
+    if pending := (statuses == "pending").sum():
+        yield f"{pending:,} of {len(statuses):,} runs are still to do, so the verdict may change."
+
+
+def _of_groups(results: "Results") -> Iterator[str]:
+    """Say where variants that are ranked together differ in more than they seem to."""
+    devices = results.devices.groupby("variant")["device"].nunique()
+    found = {}
+    for members in results.layout.groups.values():
+        sizes = devices.reindex(list(members.values())).dropna().astype(int)
+        if sizes.nunique() > 1:
+            found["sizes"] = (
+                f"'{sizes.idxmin()}' has {sizes.min():,} devices and '{sizes.idxmax()}' has "
+                f"{sizes.max():,}, so they also differ in who takes part and in their data."
+            )
+        learning = [_settings(results, name).get("learning") for name in members.values()]
+        optimizers = [one["optimizer"] for one in learning if one]
+        kinds, rates = ({one[key] for one in optimizers} for key in ("kind", "lr"))
+        if len(kinds) > 1 and len(rates) == 1:
+            found["rate"] = (
+                f"{' and '.join(sorted(kinds))} all use the scenario's lr of {rates.pop():g}, "
+                "which may suit only one. Give each its own."
+            )
+    yield from found.values()
+
+
+def _settings(results: "Results", variant: str) -> Mapping[str, Any]:
+    return results.variants[variant].settings if variant in results.variants else {}
 
 
 def _of_code(results: "Results") -> Iterator[str]:
@@ -61,41 +94,40 @@ def _of_code(results: "Results") -> Iterator[str]:
 def _problems(results: "Results", metrics: pd.DataFrame) -> Iterator[tuple[str, str, str]]:
     """Yield a topic, a variant, and what there is to say of it."""
     last = last_readings(metrics).groupby(["variant", "metric"], sort=False)["value"].mean()
-    window = window_of(results)
     for variant, rows in metrics.groupby("variant", sort=False):
         counts = last[variant].to_dict()
         if problem := unfinished_exchanges(counts):
             yield "exchanges", variant, problem
         if counts.get("train_steps") == 0:
             yield "steps", variant, "no device ever trained. Check the clock, policy and energy."
-        by_metric = dict(list(rows.groupby("metric")))
+        by_metric, end = dict(list(rows.groupby("metric"))), rows["time"].max()
+        window, settings = window_of(results, end), _settings(results, variant)
+        protocol, links = settings.get("protocol", {}), settings.get("links", {})
+        rounds = Duration.parse(protocol["every"]) if protocol.get("kind") == "fedavg" else None
+        if rounds and rounds > end * SECOND:
+            yield "rounds", variant, "the server holds no round before the end."
+        if rounds and (links["bandwidth"] or links["loss"] or Duration.parse(links["latency"])):
+            yield "server", variant, "the server's link is ideal, and `links` does not slow it."
         if "accuracy" in by_metric:
-            if problem := _offline(by_metric, window):
+            if problem := _offline(results, by_metric):
                 yield "offline", variant, problem
-            if problem := _readings(by_metric["accuracy"], window, _round(results, variant)):
+            if problem := _readings(by_metric["accuracy"], window, rounds):
                 yield "readings", variant, problem
 
 
-def _offline(by_metric: Mapping[str, pd.DataFrame], window: int) -> str:
+def _offline(results: "Results", by_metric: Mapping[str, pd.DataFrame]) -> str:
     if "accuracy_online" not in by_metric:
         return ""
     everyone, online, count = (
-        each_run(by_metric[name], lambda _, t, values: closing_mean(t, values, window / SECOND))
+        closing_means(results, by_metric[name]).mean()
         for name in ("accuracy", "accuracy_online", "devices_online")
     )
-    if np.isclose(everyone.mean(), online.mean()):
+    if abs(everyone - online) < LEAST_GAP:
         return ""
     return (
-        f"{count.mean():,.0f} devices were online over the last {readable(window)}, on average, "
-        f"and had {online.mean():.1%} accuracy. The mean of {everyone.mean():.1%} counts the "
-        "offline ones too."
+        f"{count:,.0f} devices were online in the closing window, on average, and had "
+        f"{online:.1%} accuracy. The mean of {everyone:.1%} counts the offline ones too."
     )
-
-
-def _round(results: "Results", variant: str) -> int | None:
-    settings = results.variants[variant].settings if variant in results.variants else {}
-    protocol = settings.get("protocol", {})
-    return Duration.parse(protocol["every"]) if protocol.get("kind") == "fedavg" else None
 
 
 def _readings(accuracy: pd.DataFrame, window: int, round_interval: int | None) -> str:

@@ -43,6 +43,8 @@ class Entrant(NamedTuple):
     """In a race: how many of its runs reached the target."""
     bounds: tuple[Scores, Scores] | None = None
     """The least and the most that its scores can be, if the readings tell no more than that."""
+    least: Scores | None = None
+    """If it sometimes misses the target: the least that each run can have needed."""
 
     @property
     def shortfall(self) -> str:
@@ -118,6 +120,8 @@ def _entrants(criterion: Criterion) -> Iterator[tuple[str, Entrant]]:
         entrant = Entrant("", variant, rows["score"].to_dict())
         if criterion.crossings is not None:
             entrant = entrant._replace(reached=int(rows["reached"].sum()))
+            if not rows["reached"].all():
+                entrant = entrant._replace(least=rows["least"].to_dict())
             if rows["latest"].mean() > WIDEST_RESOLVED * rows["earliest"].mean():
                 bounds = rows["earliest"].to_dict(), rows["latest"].to_dict()
                 entrant = entrant._replace(bounds=bounds)
@@ -133,13 +137,9 @@ class _Contest:
     def __init__(self, entrants: list[Entrant], higher_is_better: bool, confidence: float) -> None:
         self._higher, self._confidence = higher_is_better, confidence
         placed = [entrant for entrant in entrants if not entrant.shortfall]
-        # A variant with fewer replicates may lack the hard ones, so the order is on those of all.
-        common = set.intersection(*(set(entrant.scores) for entrant in placed)) if placed else set()
+        levels = _levels([_range(entrant)[1] for entrant in placed])
         sign = -1 if higher_is_better else 1
-        self._merit = {
-            one.label: sign * np.mean([_range(one)[1][r] for r in sorted(common or one.scores)])
-            for one in placed
-        }
+        self._merit = {one.label: sign * level for one, level in zip(placed, levels, strict=True)}
         self._placed = sorted(placed, key=lambda entrant: self._merit[entrant.label])
         unplaced = [entrant for entrant in entrants if entrant.shortfall]
         self._entrants = self._placed + sorted(unplaced, key=lambda entrant: entrant.reached != 0)
@@ -174,7 +174,13 @@ class _Contest:
         if one.bounds or other.bounds:
             return (*[np.nan] * 4, self._verdict_from_bounds(one, other))
         gap = self._difference(one.scores, other.scores)
-        return gap.value, gap.value - gap.margin, gap.value + gap.margin, gap.p, self._verdict(gap)
+        verdict = self._verdict(gap)
+        if verdict == NOISE and bool(one.least) != bool(other.least):
+            # Misses widen the interval, but a variant may have spent more even before they count.
+            sure = self._difference(one.least or one.scores, other.least or other.scores)
+            if sure.is_clear and (sure.value > 0) == bool(one.least):
+                return gap.value, np.nan, np.nan, np.nan, self._verdict(sure)
+        return gap.value, gap.value - gap.margin, gap.value + gap.margin, gap.p, verdict
 
     def _difference(self, one: Scores, other: Scores) -> Difference:
         gaps = np.array([score - other[r] for r, score in one.items() if r in other])
@@ -198,3 +204,15 @@ class _Contest:
 
 def _range(entrant: Entrant) -> tuple[Scores, Scores]:
     return entrant.bounds or (entrant.scores, entrant.scores)
+
+
+def _levels(scores: list[Scores]) -> list[float]:
+    """Return each variant's mean, corrected for any replicates that it lacks.
+
+    Those could be the hard ones. This fits a level for each variant and one for each replicate.
+    """
+    table = pd.DataFrame(scores).sort_index(axis="columns").to_numpy(float)
+    levels = np.nanmean(table, 1) if table.size else np.empty(0)
+    for _ in range(100 * bool(np.isnan(table).any())):
+        levels = np.nanmean(table - np.nanmean(table - levels[:, None], 0), 1)
+    return list(levels.tolist())

@@ -34,8 +34,8 @@ def closing_mean(time: Floats, values: Floats, window: float) -> float:
 def crossing(time: Floats, values: Floats, target: float, horizon: float) -> Crossing:
     if len(above := np.flatnonzero(values >= target)):
         around = [max(above[0] - 1, 0), above[0]]
-        if (when := float(np.interp(target, values[around], time[around]))) <= horizon:
-            return Crossing(when, time[around[0]], min(time[around[1]], horizon), True)
+        when = float(np.interp(target, values[around], time[around]))
+        return Crossing(when, time[around[0]], time[around[1]], True)
     return Crossing(horizon, horizon, horizon, False)
 
 

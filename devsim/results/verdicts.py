@@ -36,7 +36,7 @@ def _of_group(rows: pd.DataFrame, pairs: pd.DataFrame) -> Iterator[str]:
 
 def _of_leader(leader: str, against: pd.Series, replicates: int) -> str:
     if against.empty:
-        return f"{leader} leads."
+        return f"{leader} is the only one with a rank."
     if (against == BETTER).all():
         return f"{leader} leads, beyond noise."
     if len(unresolved := against.index[against == UNRESOLVED]):

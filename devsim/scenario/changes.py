@@ -99,7 +99,10 @@ def _replacing(old: Any, owners: list[type], value: Any) -> Any:
         return value
     fits = all(keys.fields_named(name, owners, before["kind"]) for name in given)
     kind = given.get("kind", before["kind"] if fits else family.default_kind)
-    return {**_kept(before, owners, kind, given.keys()), **given, "kind": kind}
+    kept = _kept(before, owners, kind, given.keys())
+    for name in given.keys() & kept.keys() - {"kind"}:
+        given[name] = _replacing(kept[name], keys.below(name, owners, kind), _Keeping(given[name]))
+    return {**kept, **given, "kind": kind}
 
 
 def _opens(section: object, owners: list[type]) -> bool:

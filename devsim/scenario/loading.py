@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -130,9 +131,18 @@ def _first_compared(data: Mapping[str, Any], missing: list[Where]) -> dict[str, 
 
 
 def _refuse_idle_overrides(scenario: Scenario, overrides: Mapping[str, Any]) -> None:
+    def is_kept(key: keys.Key) -> bool:
+        def value_in(settings: Any) -> object:
+            return reduce(lambda within, name: getattr(within, name, None), key, settings)
+
+        return any(
+            value_in(v.scenario) == value_in(scenario) is not None for v in variants(scenario)
+        )
+
     for entry, options in choices(scenario.compare).items():
         for key in map(keys.split, overrides):
-            if all(any(keys.covers(keys.split(c.key), key) for c in o.changes) for o in options):
+            covered = (any(keys.covers(keys.split(c.key), key) for c in o.changes) for o in options)
+            if all(covered) and not is_kept(key):
                 message = (
                     f"This would have no effect, since compare's '{entry}' replaces it in every "
                     "variant. Change it there, or add --set compare=null."

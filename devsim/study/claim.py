@@ -1,6 +1,7 @@
 """Take a result folder for a study, without overwriting anything or crossing another command."""
 
 import itertools
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -13,6 +14,8 @@ from devsim.results.folder import Folder
 from devsim.results.manifest import Manifest, Outcome
 from devsim.study.plan import WHOLE, Shard
 from devsim.study.wanted import Wanted
+
+log = logging.getLogger(__name__)
 
 _LOCKS = ".locks"
 _CLUTTER = (_LOCKS, ".partial-", ".DS_Store", "Thumbs.db", "desktop.ini")
@@ -114,6 +117,12 @@ def _describe(folder: Folder, wanted: Wanted) -> None:
     if not folder.manifest_file.exists():
         return _write_description(folder, manifest)
     old, unusable = folder.manifest(), {run.id for run in folder.restore()}
+    if lost := len(unusable & wanted.code.keys()):
+        log.warning(
+            "Finished runs that are computed again: %d. Their files in runs/ are missing, and "
+            "restoring them takes both metrics.parquet and devices.parquet.",
+            lost,
+        )
     for run in folder.stored() & wanted.code.keys():
         if (outcome := folder.outcome(run)) and wanted.changes(run, outcome):
             unusable.add(run)

@@ -3,13 +3,13 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from devsim.core import sources
 from devsim.core.code import LIBRARIES, Code
 from devsim.core.errors import InputError
-from devsim.core.fingerprint import fingerprint
+from devsim.core.fingerprint import Fingerprint
 from devsim.core.settings import Component, Settings
 from devsim.scenario.phases import phases
 from devsim.scenario.schema import Scenario
@@ -45,7 +45,9 @@ def _kinds(value: object) -> Iterator[type[Component]]:
         yield from _kinds(item)
 
 
-def code_of(scenario: Scenario, outputs: Mapping[str, str]) -> Code:
+def code_of(
+    scenario: Scenario, outputs: Mapping[str, str], fingerprint: Callable[[type], Fingerprint]
+) -> Code:
     """Return the code that would compute a run now. `outputs` is what the user's kinds return."""
     code = Code.built_in(learns=scenario.learning is not None)
     if not (kinds := users_kinds(scenario)):

@@ -5,11 +5,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from hashlib import sha256
 from typing import NamedTuple, Self
 
 from devsim.core.code import Code
 from devsim.core.errors import InputError
+from devsim.core.fingerprint import fingerprint
 from devsim.learning.datasets import forget_loaded
 from devsim.results.manifest import Manifest, Run, VariantRecord
 from devsim.scenario import document
@@ -73,13 +75,24 @@ class Plan:
                 "Lower replicates, or compare fewer values."
             )
         self.scenario = scenario
-        self.variants: list[Prepared] = []
+        sized = []
         if any(users_kinds(variant.scenario) for variant in expanded):
             forget_loaded()
         with progress("Checking the variants", show_progress) as update:
             for variant in expanded:
-                self.variants.append(_prepare(variant))
-                update(len(self.variants) / len(expanded))
+                sized.append((variant, *_inputs_and_size(variant)))
+                update(len(sized) / len(expanded))
+        once = cache(fingerprint)  # After all the building, which may fill the user's own caches.
+        self.variants = [
+            Prepared(
+                v,
+                inputs,
+                identity(v.scenario, inputs),
+                size,
+                code_of(v.scenario, size.outputs, once),
+            )
+            for v, inputs, size in sized
+        ]
         self.runs = [Job(v, r) for v in self.variants for r in range(v.variant.scenario.replicates)]
         for note in self.notes():
             log.info("%s", note)
@@ -132,13 +145,10 @@ def refuse_too_large(prepared: Prepared, free: int) -> None:
         )
 
 
-def _prepare(variant: Variant) -> Prepared:
+def _inputs_and_size(variant: Variant) -> tuple[dict[str, str], Estimate]:
     try:
-        inputs = variant.scenario.inputs()
-        size = estimate(variant.scenario)
+        return variant.scenario.inputs(), estimate(variant.scenario)
     except InputError as error:
         if not variant.labels:
             raise
         raise InputError(f"In variant '{variant.name}': {error}") from error
-    code = code_of(variant.scenario, size.outputs)  # After building, which may fill its caches.
-    return Prepared(variant, inputs, identity(variant.scenario, inputs), size, code)

@@ -120,6 +120,8 @@ def share_out(jobs: Sequence[Job], most_cores: int | None) -> tuple[int, int]:
 def _reuse(runs: set[str], others: Sequence[Path], folder: Folder, wanted: Wanted) -> None:
     outdated = {}
     for path in others:
+        if not Folder(path).stored() and not Folder(path).table_file("devices").exists():
+            log.info("%s has neither runs/ nor devices.parquet, so no run of it is whole.", path)
         for run, outcome, readings in Folder(path).runs(runs - folder.stored()):
             if changes := wanted.changes(run, outcome):
                 outdated[run] = changes
@@ -127,7 +129,9 @@ def _reuse(runs: set[str], others: Sequence[Path], folder: Folder, wanted: Wante
                 folder.store(run, outcome, readings)
     if again := [outdated[run] for run in sorted(outdated.keys() - folder.stored())]:
         changed = ", ".join(dict.fromkeys(name for names in again for name in names))
-        log.info("%d earlier runs are computed again. Changed since: %s.", len(again), changed)
+        log.info(
+            "Earlier runs that are computed again: %d. Changed since: %s.", len(again), changed
+        )
 
 
 def _missing(jobs: Sequence[Job], folder: Folder) -> list[Job]:

@@ -1,12 +1,10 @@
 """One run from start or checkpoint to its end, in whichever process it is given to."""
 
 import logging
-import pickle
-import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +16,7 @@ import pyarrow as pa
 from devsim.core import sources
 from devsim.core.code import Code
 from devsim.core.errors import DevsimError, DivergedError, InputError
+from devsim.core.fingerprint import fingerprint
 from devsim.core.places import refuse_changed
 from devsim.core.time import LONGEST, Duration
 from devsim.results.folder import readings_of
@@ -66,36 +65,35 @@ class RunTask:
     """How many runs take turns on its GPU. All of them wait while one saves."""
 
     def pack(self) -> "SerialisedTask":
-        """The user's code travels by value, so that workers run what this process would."""
+        """Kinds of a script or notebook travel whole. Of files, the worker runs its own copy."""
         kinds = users_kinds(self.scenario)
-        modules = [sys.modules[name] for name in self.code.sources or () if name in sys.modules]
-        try:
-            with _by_value(modules):
-                content = cloudpickle.dumps((kinds, self))
-        except (TypeError, pickle.PicklingError):  # The worker then makes the values itself.
-            content = cloudpickle.dumps((kinds, self))
-        return SerialisedTask(plugins.loaded(), content)
-
-
-@contextmanager
-def _by_value(modules: Sequence[ModuleType]) -> Iterator[None]:
-    already = cloudpickle.list_registry_pickle_by_value()
-    with ExitStack() as registered:
-        for module in {module for module in modules if module.__name__ not in already}:
-            cloudpickle.register_pickle_by_value(module)
-            registered.callback(cloudpickle.unregister_pickle_by_value, module)
-        yield
+        values = []
+        for (owner, name), value in fingerprint(kinds).values.items() if kinds else ():
+            home = owner.__name__ if isinstance(owner, ModuleType) else owner.__module__
+            if home in (self.code.sources or ()) and not (found := fingerprint(value)).problem:
+                with suppress(Exception):  # What cannot travel stays as the worker makes it.
+                    values.append((cloudpickle.dumps((owner, name, value)), found.digest))
+        return SerialisedTask(plugins.loaded(), values, cloudpickle.dumps((kinds, self)))
 
 
 class SerialisedTask(NamedTuple):
     """A task on its way to another process. It is never stored."""
 
     plugins: tuple[plugins.Plugin, ...]
+    values: list[tuple[bytes, str]]
+    """The values in the user's files, which a script may have changed, and their digests."""
     task: bytes
 
     def unpack(self) -> RunTask:
         plugins.load_in_worker(self.plugins)
         kinds, task = cloudpickle.loads(self.task)
+        for content, digest in self.values:
+            owner, name, value = cloudpickle.loads(content)
+            is_data = not isinstance(value, type | ModuleType) and value is not vars(owner).get(
+                name
+            )
+            if is_data and fingerprint(vars(owner).get(name)).digest != digest:
+                setattr(owner, name, value)
         for kind in kinds:  # Checkpoints and interventions name them by kind.
             kind.kinds[kind.model_fields["kind"].default] = kind
         return cast(RunTask, task)
@@ -127,7 +125,7 @@ def attempt(task: Callable[[], RunTask], threads: int, progress: Progress) -> Do
             ending = "finished", ""
         except DivergedError as error:
             ending = "diverged", str(error)
-        _refuse_other_code(work, {})  # It may have imported more by now.
+        _checked_code(work, {})  # It may have imported more by now.
         return Done(outcome(*ending), readings_of(simulation.results))
     except DevsimError as error:
         return Done(outcome("failed", str(error)))
@@ -139,8 +137,9 @@ def attempt(task: Callable[[], RunTask], threads: int, progress: Progress) -> Do
 def _started(task: RunTask, threads: int) -> Simulation:
     if (simulation := _resumed(task, threads)) is None:
         simulation = Simulation(task.scenario, task.replicate, threads=threads, device=task.device)
-        simulation.code = task.code
-    _refuse_other_code(task, simulation.outputs())
+        simulation.code = _checked_code(task, simulation.outputs())
+    else:
+        _checked_code(task, simulation.outputs())
     return simulation
 
 
@@ -159,13 +158,13 @@ def _resumed(task: RunTask, threads: int) -> Simulation | None:
     return None
 
 
-def _refuse_other_code(task: RunTask, outputs: Mapping[str, str]) -> None:
-    """Raise if this process has other code, or other data, than the one that planned the study."""
+def _checked_code(task: RunTask, outputs: Mapping[str, str]) -> Code:
+    """Return this process's code and data, or raise if they are not those of the study's plan."""
     planned = task.code
     here = Code(
         parts=planned.parts | Code.built_in(learns=task.scenario.learning is not None).parts,
         outputs=planned.outputs | dict(outputs),
-        sources=(planned.sources or {}) | sources.loaded(),
+        sources=None if planned.sources is None else planned.sources | sources.loaded(),
     )
     if not task.mix_code and (changes := task.code.changes(here)):
         raise InputError(
@@ -173,6 +172,7 @@ def _refuse_other_code(task: RunTask, outputs: Mapping[str, str]) -> None:
             "nothing while a study runs, give every machine the same versions, and let a data set "
             "return the same samples each time. If the difference is harmless, add --mix-code."
         )
+    return here
 
 
 def _run_with_checkpoints(simulation: Simulation, task: RunTask, progress: Progress) -> None:

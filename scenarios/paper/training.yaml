@@ -1,5 +1,5 @@
 # The check that the paper leaves out: real training on a trace and on its null models.
-# The full size is about ten minutes of one core, and `--quick` about one.
+# The full size is a few minutes of one core, and `--quick` under one.
 description: Does faster mixing mean faster learning? An MLP on the high school and its shuffles.
 replicates: 3
 duration: 4d

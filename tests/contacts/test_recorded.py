@@ -232,7 +232,7 @@ def test_statistics_of_a_small_trace():
     assert trace.links().rate.tolist() == pytest.approx([3 / 40, 1 / 40, 1 / 40])
     facts = summary(trace)
     assert facts["burstiness"] == pytest.approx((10 - 20) / (10 + 20))
-    assert (facts["components"], facts["largest_component"], facts["resolution"]) == (2, 3, 5)
+    assert (facts["components"], facts["largest_component"], facts["resolution"]) == (2, 3, None)
     assert (facts["degree"]["min"], facts["degree"]["max"]) == (1, 2)
 
 

@@ -141,16 +141,47 @@ def test_sending_little_and_seldom_reaching_the_target_wins_nothing():
     assert table["rank"].to_dict() == {"sure": 1, "frugal": 2}
 
 
+def test_a_variant_that_sent_more_even_in_its_misses_is_worse():
+    curves = {
+        "sure": [reaching_at(9 + k) for k in range(5)],
+        "rare": [reaching_at(60), *[[0.1] * 73] * 4],
+    }
+    table = by_label(made_up(curves, target_accuracy=0.8), "bytes_to_target")
+    assert table["verdict"].tolist() == ["reference", "worse"]
+
+
 def test_a_variant_whose_runs_failed_is_not_ranked_on_its_survivor():
     curves = {"flaky": finals(*[0.99] * 10), "steady": finals(*np.linspace(0.5, 0.6, 10))}
     results = made_up(curves, failed=[("flaky", k) for k in range(9)])
     for ranking in results.rankings().values():
-        assert verdicts(ranking) == ["steady leads. flaky: failed in 9 of 10."]
+        assert verdicts(ranking) == [
+            "steady is the only one with a rank. flaky: failed in 9 of 10."
+        ]
 
 
-def test_variants_are_ordered_on_the_replicates_that_all_have():
+def test_missing_replicates_do_not_change_the_order():
     curves = {"few": finals(0.8, 0.81, 0.83), "all": finals(0.9, 0.911, 0.929, 0.1, 0.1)}
     assert verdicts(made_up(curves).rankings()["final_accuracy"]) == ["all leads, beyond noise."]
+    curves = {"a": finals(0.8, *[0.7] * 9), "b": finals(0.79, *[0.8] * 9), "once": finals(0.3)}
+    assert by_label(made_up(curves), "final_accuracy").index.tolist() == ["b", "a", "once"]
+
+
+def test_a_short_run_sets_neither_the_window_nor_the_horizon_of_the_others():
+    curves = {"short": [[0.1, 0.2]] * 2, "long": [reaching_at(60)] * 2}
+    results = made_up(curves, target_accuracy=0.8, step=3600.0)
+    assert by_label(results, "time_to_target")["mean"]["long"] == pytest.approx(60)
+    assert by_label(results, "closing_accuracy")["mean"]["long"] < 85
+
+
+@pytest.mark.parametrize("every", [1, 6])
+def test_default_readings_see_the_round_at_which_a_target_is_met(every):
+    def sawtooth(hour):
+        return (0.9 if hour >= 2 * every else 0.6) - 0.4 * (hour / every % 1)
+
+    results = sampled({"a": sawtooth}, 48, every * HOUR, target_accuracy=0.88)
+    ranking = results.rankings()["time_to_target"]
+    unit = {"minutes": 60, "hours": 1}[ranking.criterion.unit]
+    assert ranking.table["mean"][0] / unit == pytest.approx(2 * every, rel=0.01)
 
 
 def test_the_leader_of_very_many_is_still_set_against_noise():

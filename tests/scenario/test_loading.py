@@ -119,6 +119,8 @@ def test_an_override_is_never_silently_replaced_by_compare(file):
     path = file(BASE + "compare: {protocol: [average, isolated], seed: [1, 2]}")
     fixed = variants(devsim.load(path, {"protocol.kind": "isolated"}))
     assert [v.scenario.protocol.kind for v in fixed] == ["isolated", "isolated"]
+    assert variants(devsim.load(path, {"protocol.weight": 0.1}))[0].scenario.protocol.weight == 0.1
+    path = file(BASE + "compare: {protocol: [{kind: average, weight: 0.2}, isolated]}")
     with pytest.raises(InputError, match="no effect"):
         devsim.load(path, {"protocol.weight": 0.1})
 

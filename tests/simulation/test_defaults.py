@@ -130,8 +130,11 @@ def test_scans_on_clocks_of_their_own_last_for_their_usual_gap():
         np.random.default_rng(0).integers(0, 50_000, 300),
         np.random.default_rng(0).uniform(0, 50_000, 300),
         np.arange(300) // 3 * 86_400 + np.random.default_rng(0).integers(0, 600, 300),
+        np.arange(300) // 3 * 3600,
+        np.array([0, 5000]),
+        np.arange(300) // 6 * 300 + np.arange(300) // 3 % 2,
     ],
-    ids=["whole seconds", "fractions", "daily meetings"],
+    ids=["whole seconds", "fractions", "daily", "hourly", "two rows", "logged by both"],
 )
 def test_contacts_that_show_no_period_need_a_duration(times):
     rows = [[time, k % 3, (k + 1) % 3] for k, time in enumerate(times.tolist())]
@@ -157,7 +160,7 @@ def test_real_traces_last_as_they_were_sampled(real_data, tmp_path):
 
 def test_a_run_in_which_almost_no_exchange_finishes_says_so(caplog):
     slow = on_air(meetings(20), latency="1h")
-    assert "only 0 of" in " ".join(devsim.run(slow).notes)
+    assert ", 0 of" in " ".join(devsim.run(slow).notes)
     caplog.clear()
     Simulation(slow).run()
     assert "exchanges finished" in caplog.text
@@ -186,6 +189,30 @@ def test_compared_kinds_keep_what_the_user_wrote(clocks):
         (MINUTE, 0.3)
     }
     assert [one.learning.clock.kind for one in found] == ["poisson"] * 2 + ["regular"] * 2
+
+
+def test_kinds_within_a_compared_kind_keep_it_too():
+    (found,) = compared({"contacts": [{"kind": "synthetic", "timing": "power_law"}]}, NETWORK)
+    assert (found.contacts.graph.nodes, str(found.contacts.timing.mean_interval)) == (50, "2h")
+
+
+def test_an_override_reaches_compared_kinds():
+    study = WRITTEN | {"compare": {"learning.clock": ["poisson", "regular"]}}
+    found = variants(devsim.load(study, {"learning.clock.mean_interval": "5min"}))
+    assert {one.scenario.learning.clock.mean_interval for one in found} == {5 * MINUTE}
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"compare.learning.optimizer": ["sgd", "adam"]}, "lr of 0.2"),
+        ({"compare.contacts.graph.nodes": [4, 6]}, "'nodes=4' has 4 devices"),
+        ({"protocol": "fedavg"}, "no round"),
+        ({"protocol": "fedavg", "links.loss": 0.5}, "link is ideal"),
+    ],
+)
+def test_what_a_comparison_hides_is_noted(changes, said):
+    assert said in " ".join(devsim.run(devsim.load(LEARNING, changes | {"replicates": 1})).notes)
 
 
 def test_a_default_that_was_not_written_stays_with_its_kind():

@@ -60,6 +60,10 @@ EDITS = {
         {"mine": PROTOCOL.format("", "importlib.import_module('helper').S"), "helper": "S = EDIT"},
         SHARE,
     ),
+    "a file that a protocol opens": (
+        {"mine": PROTOCOL.format("", "float(open('k.txt').read())"), "k.txt": "EDIT"},
+        SHARE,
+    ),
     "a namespace": ({"mine": "A = argparse.Namespace(s=EDIT)" + PROTOCOL.format("", "A.s")}, SHARE),
     "an activation": ({"mine": "A = nn.EDIT()" + MODEL.format("", "A")}, ("ReLU", "Tanh")),
     "a top-level layer": (
@@ -114,7 +118,9 @@ def _own_plugins(monkeypatch, tmp_path):
 def save(files, text):
     for name, content in files.items():
         Path(name).parent.mkdir(exist_ok=True)
-        Path(f"{name}.py").write_text(HEAD * (name == "mine") + content.replace("EDIT", text))
+        Path(name if "." in name else f"{name}.py").write_text(
+            HEAD * (name == "mine") + content.replace("EDIT", text)
+        )
 
 
 def study_of(files):
@@ -225,6 +231,47 @@ def test_workers_run_the_values_that_the_plugin_has_here():
     assert_same(devsim.run(study, jobs=2), devsim.run(study, jobs=1))
 
 
+def test_workers_have_one_copy_of_each_class():
+    modes = (
+        "import enum, functools\nMode = enum.Enum('Mode', 'A B')\n"
+        "@functools.lru_cache\ndef mode():\n    return Mode.A\n"
+        "class Config:\n    share = 0.1\n"
+    )
+    save({"mine": modes + PROTOCOL.format("", "Config.share * (mode() == Mode.A)")}, "")
+    devsim.load_plugin("mine.py").Config.share = 0.4
+    study = devsim.load(STUDY, {"protocol": "mine", "replicates": 2})
+    assert_same(devsim.run(study, jobs=2), devsim.run(study, jobs=1))
+
+
+@pytest.mark.parametrize(
+    ("cell", "share"),
+    [
+        ("import pydantic\nclass C(pydantic.BaseModel):\n    s: float = EDIT", "C().s"),
+        (
+            "import functools as f\ng = lambda s: s\nh = f.update_wrapper(f.partial(g, EDIT), g)",
+            "h()",
+        ),
+        ("class C:\n    def __new__(cls):\n        return EDIT", "C()"),
+        ("import helper\nhelper.S = EDIT\nof = lambda module: vars(module)['S']", "of(helper)"),
+        ("import os\nos.environ['SHARE'] = 'EDIT'", "float(os.environ['SHARE'])"),
+    ],
+)
+def test_values_that_a_notebook_reaches_indirectly_count(cell, share, monkeypatch):
+    def run(text):
+        exec(
+            HEAD + cell.replace("EDIT", text) + PROTOCOL.format("", share), {"__name__": "__main__"}
+        )
+        devsim.run(devsim.load(STUDY, {"protocol": "mine"}), "out")
+
+    save({"helper": "S = 0"}, "")
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setenv("SHARE", "")
+    run("0.1")
+    run("0.1")
+    with pytest.raises(InputError, match="the code of 'mine'"):
+        run("0.4")
+
+
 def test_a_kind_that_only_an_intervention_brings_in_counts():
     files, (old, new) = EDITS["a namespace"]
     study = STUDY | {"interventions": [{"at": 0.5, "set": {"protocol": "mine"}}]}
@@ -287,7 +334,7 @@ def test_an_edit_to_devsim_is_noticed_and_reaches_the_kernels_that_call_it(tmp_p
     streams.write_text(streams.read_text().replace("+ 0.5) * 2.0**-52", "+ 0.5) * 2.0**-53"))
     refused = run("--out", "results/study")
     assert refused.returncode == 2 and ": devsim." in refused.stderr
-    assert "2 earlier runs are computed again" in run().stderr
+    assert "computed again: 2" in run().stderr
     finished = devsim.read("results/study-2").metrics.query("metric == 'exchanges_finished'")
     assert not finished["value"].any()  # Every draw is now below the chance of loss.
     assert "already done" in run("--out", "results/study", "--mix-code").stderr

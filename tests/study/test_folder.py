@@ -114,6 +114,7 @@ def test_shards_divide_the_runs_and_together_give_the_whole(out, tmp_path, start
     for number in (3, 1, 2):
         results = devsim.run(STUDY, tmp_path / "shards", shard=f"{number}/3")
         counts.append((results.runs["status"] == "finished").sum())
+        assert ("still to do" in " ".join(results.notes)) == (number != 2)
     assert (counts, len(started)) == ([1, 3, 4], 4)
     assert_same(results, devsim.read(out))
 
