@@ -16,7 +16,7 @@ lint: install
 	$(BIN)/lint-imports
 
 reference: install
-	$(BIN)/python docs/make_reference.py
+	$(BIN)/python -m docs.make_reference
 
 wheel: install
 	.ci/wheel

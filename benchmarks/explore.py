@@ -84,7 +84,7 @@ def fork_cost(scenario):
     simulation.fork(change)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    yield "copy of the bank", f"{copy * 1e3:.0f} ms", f"{models.nbytes / 1e6:.0f} MB"
+    yield "copy of the models", f"{copy * 1e3:.0f} ms", f"{models.nbytes / 1e6:.0f} MB"
     yield "fork to DecDiff", f"{fork * 1e3:.0f} ms", f"{peak / 1e6:.0f} MB"
     yield "ratio", f"{fork / copy:.2f}", f"{peak / models.nbytes:.2f}"
 

@@ -51,7 +51,7 @@ def row(devices, hours, folder):
 
 
 def main():
-    header = ("devices", "duration", "an event", "bank", "peak (estimate)", "time (estimate)")
+    header = ("devices", "duration", "an event", "models", "peak (estimate)", "time (estimate)")
     with tempfile.TemporaryDirectory() as folder:
         table(header, (row(*size, Path(folder)) for size in SIZES))
 

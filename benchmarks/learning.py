@@ -90,8 +90,9 @@ def warm_runs(keys, job):
     total = 0.0
     for number, protocol in enumerate(job["protocols"]):
         scenario = devsim.load(keys | {"compare": {}, "protocol": protocol})
-        devsim.Simulation(scenario).fork({"probes": {}}).run("10min")
+        devsim.Simulation(scenario).fork({"probes": {}}).run(min(job["end"], HOUR))
         simulation = devsim.Simulation(scenario, number // len(set(job["protocols"])))
+        simulation.run(0)  # Setting the end builds the run again, and the plain loop is built too.
         total += measure.seconds(simulation.run)
     return total, simulation
 

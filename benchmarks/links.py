@@ -35,8 +35,8 @@ def main():
     times = [time for block in network.blocks() for time in block.time.tolist()]
     ours = min(seconds(devsim.Simulation(scenario).run) for _ in range(3))
     theirs = seconds(lambda: bare(times), repeats=3)
-    row = (f"{len(times):,}", f"{theirs:.3f} s", f"{ours:.3f} s", f"{ours / theirs:.2f}")
-    table(("contacts", "a SimPy timeout each", "devsim", "devsim's time over SimPy's"), [row])
+    row = (f"{len(times):,}", f"{theirs:.3f} s", f"{ours:.3f} s", f"{len(times) / ours:,.0f}")
+    table(("contacts", "a SimPy timeout each", "devsim", "contacts a second"), [row])
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def new_model(model):
 
 
 class Device:
-    def __init__(self, learning, inputs, labels, processor):
+    def __init__(self, learning, inputs, labels, processor, has_anchor):
         self.model = new_model(learning["model"]).to(processor)
         settings = learning["optimizer"]
         optimizer = torch.optim.Adam if settings["kind"] == "adam" else torch.optim.SGD
@@ -42,12 +42,16 @@ class Device:
         self.inputs, self.labels = inputs.to(processor), labels.to(processor)
         self.tensors = [t for t in self.model.state_dict().values() if t.is_floating_point()]
         self.age, self.mass, self.cache, self.sent, self.copy = 0, 1.0, {}, 0.0, None
+        self.anchor = [tensor.clone() for tensor in self.tensors] if has_anchor else None
 
     def train(self, source=None):
         source = source or self
         batch = torch.randint(len(source.labels), (32,), device=source.labels.device)
         self.optimizer.zero_grad()
         cross_entropy(self.model(source.inputs[batch]), source.labels[batch]).backward()
+        if self.anchor:
+            for p, anchor in zip(self.model.parameters(), self.anchor, strict=True):
+                p.grad.add_(p.detach() - anchor, alpha=0.01)
         self.optimizer.step()
         self.age, self.copy = self.age + 1, None
 
@@ -71,6 +75,13 @@ class Device:
 def average(a, b, now, pull=0.5):
     for x, y in zip(a.tensors, b.tensors, strict=True):
         y.copy_(x.lerp_(y, pull))
+
+
+def fedprox(a, b, now):
+    average(a, b, now)
+    for device in (a, b):
+        for anchor, tensor in zip(device.anchor, device.tensors, strict=True):
+            anchor.copy_(tensor)
 
 
 def decdiff(a, b, now):
@@ -205,7 +216,12 @@ def tensors(arrays, part, which):
 def run(job, arrays, processor="cpu"):
     """Return the seconds that the loop took."""
     shares = np.split(arrays["pool"], np.cumsum(arrays["sizes"])[:-1])
-    devices = [Device(job["learning"], *tensors(arrays, "train", s), processor) for s in shares]
+    devices = [
+        Device(
+            job["learning"], *tensors(arrays, "train", s), processor, job["protocol"] == "fedprox"
+        )
+        for s in shares
+    ]
     test = [tensor.to(processor) for tensor in tensors(arrays, "test", slice(1000))]
     events, protocol, instant = schedule(job, arrays, devices), job["protocol"], []
     merge = None if protocol in ("isolated", "fedavg", "central", "group") else globals()[protocol]

@@ -1,10 +1,11 @@
-"""A user's model and a user's protocol, as the benchmarks load them."""
+"""A user's model and users' protocols, as the benchmarks load them."""
 
 import math
 
 from torch import nn
 
 import devsim
+from docs import algorithms
 
 
 @devsim.model("batch_norm_mlp")
@@ -17,3 +18,7 @@ def batch_norm_mlp(shape, classes):
 def clipped(own, peer, limit: float = 0.05):
     """Average, but move no weight by more than `limit`."""
     return own + ((peer - own) / 2).clamp(-limit, limit)
+
+
+class FedProx(algorithms.FedProx):
+    kind: str = "fedprox"

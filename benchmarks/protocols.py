@@ -14,6 +14,8 @@ from benchmarks import plain_loop
 from benchmarks.learning import best_threads, describe, scenario_of, warm_runs
 from benchmarks.measure import table
 
+KINDS = [kind for kind in devsim.Protocol.kinds if not kind.startswith("example_")]
+
 
 def row(kind, folder):
     keys = scenario_of({"hours": 6, "protocol": kind}, folder)
@@ -26,7 +28,7 @@ def row(kind, folder):
 
 def main(kinds=()):
     with tempfile.TemporaryDirectory() as folder:
-        rows = (row(kind, Path(folder)) for kind in kinds or devsim.Protocol.kinds)
+        rows = (row(kind, Path(folder)) for kind in kinds or KINDS)
         table(("protocol", "plain", "devsim", "ratio"), rows)
 
 

@@ -1,4 +1,4 @@
-"""Write reference.md and scenario.schema.json from the settings classes: `make reference`."""
+"""Write reference.md, python.md and scenario.schema.json from the code: `make reference`."""
 
 import json
 import subprocess
@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from docs import python_reference
 
 Json = dict[str, Any]
 
@@ -131,6 +133,7 @@ def files() -> dict[Path, str]:
     return {
         here / "scenario.schema.json": schema,
         here / "reference.md": Reference(json.loads(schema)).text(),
+        here / "python.md": python_reference.text(),
     }
 
 

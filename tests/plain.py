@@ -15,14 +15,17 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
+from devsim.backends.pairs import contact_key
 from devsim.core.streams import Streams, subkey, uniform
+from devsim.learning.isolation import single_threaded
 from devsim.learning.minibatches import minibatch
 from devsim.learning.partitions import Holdings
 from devsim.learning.task import Task
-from devsim.protocols.pairs import contact_key
 from tests import plain_protocols
 
-PROLONG, END, CHURN, CONTACT, GROUP, TICK, ROUND = range(7)
+STEP_END, PROLONG, END, CHURN, CONTACT, GROUP, TICK, ROUND = range(8)
+
+OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
 
 
 class PlainDevice:
@@ -30,17 +33,32 @@ class PlainDevice:
         self.index, self.module, self.size = index, module, size
         self.settings = optimizer
         self.reset_optimizer()
-        self.age, self.mass, self.cache, self.sent = 0, 1.0, {}, 0.0
+        self.age, self.steps, self.past, self.training = 0, 0, 0.0, None
         self.exchange, self.online, self.has_merged, self.spent = None, True, False, 0.0
+        self.evaluating = [name for name, layer in module.named_modules() if not layer.training]
+        self.tensor_count = sum(t.is_floating_point() for t in module.state_dict().values())
 
     def reset_optimizer(self):
-        options = self.settings.model_dump(exclude={"kind", "reset_on_merge"})
-        kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[self.settings.kind]
-        self.optimizer = kind(self.module.parameters(), **options)
+        options = self.settings.model_dump(exclude={"kind", "reset_on_merge", "clip", "schedule"})
+        options["nesterov"] = options.pop("nesterov", False) and options["momentum"] > 0
+        options = {name: value for name, value in options.items() if value is not False}
+        self.optimizer = OPTIMIZERS[self.settings.kind](self.module.parameters(), **options)
+
+    def train(self):
+        self.module.train()
+        for name in self.evaluating:
+            self.module.get_submodule(name).training = False
+        return self.module
 
     def tensors(self):
-        named = [*self.module.named_parameters(), *self.module.named_buffers()]
-        return {name: t.detach().clone() for name, t in named if t.is_floating_point()}
+        """Those that are sent."""
+        named = [(name, p) for name, p in self.module.named_parameters() if p.requires_grad]
+        named += [
+            (name, buffer)
+            for name, buffer in self.module.named_buffers()
+            if buffer.is_floating_point() and name.rpartition(".")[0] not in self.evaluating
+        ]
+        return {name: tensor.detach().clone() for name, tensor in named}
 
     def load(self, tensors):
         self.module.load_state_dict(tensors, strict=False)
@@ -56,6 +74,10 @@ class Plain:
         self.devices = [self.new_device(k) for k in range(self.network.size)]
         self.counts, self.queue, self.pushed = Counter(), [], 0
         self.last_merge, self.instant = {}, defaultdict(list)
+        self.rule = plain_protocols.RULES.get(scenario.protocol.kind, plain_protocols.Rule)(self)
+        self.peer_of = {}
+        for device in self.devices:
+            self.rule.start(device)
 
     def new_device(self, index):
         def construct(device):
@@ -75,6 +97,7 @@ class Plain:
         self.pushed += 1
         heapq.heappush(self.queue, (time, phase, self.pushed, action, arguments))
 
+    @single_threaded()
     def run(self):
         self.schedule()
         while self.queue and self.queue[0][0] <= self.network.end:
@@ -127,6 +150,7 @@ class Plain:
         device.online = spell % 2 == 0
         if device.exchange:
             self.end(device.exchange)
+        device.training = None
         mean = self.scenario.churn.online if device.online else self.scenario.churn.offline
         length = max(int(-mean * math.log(uniform(key, spell + 1))), 1)
         self.at(self.now + length, CHURN, self.begin_spell, device, key, spell + 1)
@@ -140,43 +164,96 @@ class Plain:
     def tick(self, device, tick):
         self.next_tick(device, self.now, tick + 1)
         steps, waiting = self.learning.clock.steps, self.scenario.policy.train_after_merge
-        if device.exchange or not device.online or not self.can_pay(device, steps=steps):
+        is_talking = device.exchange and not self.scenario.policy.talk_while_training
+        if (
+            is_talking
+            or device.training
+            or not device.online
+            or not self.can_pay(device, steps=steps)
+        ):
             return
         never_merges = self.scenario.protocol.kind in ("isolated", "central")
         if waiting and not device.has_merged and not never_merges:
             return
         device.has_merged = False
         device.spent += steps * self.scenario.energy.per_step if self.scenario.energy else 0
-        for number in range(tick * steps, (tick + 1) * steps):
-            self.counts["train_steps"] += 1
-            if self.scenario.protocol.kind == "central":
-                pooled = Holdings.in_common(self.task.holdings.pool, 1)
-                own = number * len(self.devices) + device.index
-                self.step(self.devices[0], own, self.task.sampler._replace(holdings=pooled))
-            else:
-                self.step(device, number, self.task.sampler)
-            device.age += 1
-        plain_protocols.after_tick(self, device)
+        self.begin_steps(device, list(range(tick * steps, (tick + 1) * steps)))
+
+    def begin_steps(self, device, numbers):
+        """The gradient is taken now, and the step when `step_time` is over."""
+        if not numbers:
+            self.rule.after_tick(device)
+            return
+        is_central = self.scenario.protocol.kind == "central"
+        device.training = training = numbers, not is_central and self.gradient(device, numbers[0])
+        if self.learning.step_time:
+            self.at(self.now + self.learning.step_time, STEP_END, self.end_step, device, training)
+        else:
+            self.end_step(device, training)
+
+    def end_step(self, device, training):
+        if device.training is not training:
+            return
+        device.training, (numbers, buffer_changes) = None, training
+        self.counts["train_steps"] += 1
+        if self.scenario.protocol.kind == "central":
+            pooled = self.task.sampler._replace(
+                holdings=Holdings.in_common(self.task.holdings.pool, 1)
+            )
+            own = numbers[0] * len(self.devices) + device.index
+            self.step(self.devices[0], self.gradient(self.devices[0], own, pooled))
+        else:
+            self.step(device, buffer_changes)
+        device.age += 1
+        self.begin_steps(device, numbers[1:])
 
     def tensors(self, samples):
         inputs = torch.tensor(samples.raw * samples.scale + samples.shift, dtype=self.dtype)
         return inputs, torch.tensor(samples.labels)
 
-    def step(self, device, number, sampler):
-        inputs, labels = self.tensors(
-            self.task.data.train[minibatch(sampler, device.index, number)]
-        )
-        if accept := self.learning.accept:
-            before = copy.deepcopy((device.module.state_dict(), device.optimizer.state_dict()))
-            _, loss_before = self.score(device, self.task.held_out)
+    def gradient(self, device, number, sampler=None):
+        """Leave the gradient in the module. Return how its buffers are to change."""
+        batch = minibatch(sampler or self.task.sampler, device.index, number)
+        inputs, labels = self.tensors(self.task.data.train[batch])
         beta = getattr(self.learning.loss, "beta", 1.0)
         classes = self.task.classes
         targets = torch.full((len(labels), classes), (1 - beta) / (classes - 1), dtype=self.dtype)
         targets[range(len(labels)), labels] = beta
+        before = copy.deepcopy(dict(device.module.named_buffers()))
         torch.manual_seed(self.streams.key("forward", device.index, number))
-        device.optimizer.zero_grad()
-        cross_entropy(device.module.train()(inputs), targets).backward()
+        device.module.zero_grad()
+        (cross_entropy(device.train()(inputs), targets) + self.rule.penalty(device)).backward()
+        self.rule.change_gradients(device)
+        changes = {k: b.double() - before[k].double() for k, b in device.module.named_buffers()}
+        device.load(before)
+        return changes
+
+    def rate(self, device):
+        """The built-in schedules, as the manual words them."""
+        schedule, lr = self.learning.optimizer.schedule, self.learning.optimizer.lr
+        if schedule is None:
+            return lr
+        length = schedule.steps or schedule.over or self.network.end
+        done, warmup = device.steps if schedule.steps else self.now, schedule.warmup * length
+        if done < warmup:
+            return lr * done / warmup
+        progress = (done - warmup) / (length - warmup)
+        if schedule.kind == "exponential":
+            return lr * schedule.decay ** (int(progress) if schedule.staircase else progress)
+        progress = min(progress, 1)
+        left = math.cos(math.pi * progress / 2) ** 2 if schedule.kind == "cosine" else 1 - progress
+        return lr * (left + schedule.final * (1 - left))
+
+    def step(self, device, buffer_changes):
+        if accept := self.learning.accept:
+            before = copy.deepcopy((device.module.state_dict(), device.optimizer.state_dict()))
+            _, loss_before = self.score(device, self.task.held_out)
+        if clip := self.learning.optimizer.clip:
+            torch.nn.utils.clip_grad_norm_(device.module.parameters(), clip)
+        device.optimizer.param_groups[0]["lr"] = self.rate(device)
         device.optimizer.step()
+        device.steps += 1
+        device.load({k: b + buffer_changes[k] for k, b in device.module.named_buffers()})
         if accept and self.score(device, self.task.held_out)[1] > loss_before - accept.tolerance:
             device.module.load_state_dict(before[0])
             device.optimizer.load_state_dict(before[1])
@@ -203,11 +280,20 @@ class Plain:
             return
         if one.exchange and one.exchange is other.exchange:
             return
-        size = plain_protocols.exchange_bytes(scenario.protocol, one)
         cooling = self.now < self.last_merge.get(pair, -math.inf) + scenario.policy.cooldown
+        may_overlap = scenario.policy.talk_while_training
         if cooling or any(
-            d.exchange or not d.online or not self.can_pay(d, sent=size) for d in pair
+            d.exchange or not d.online or (d.training and not may_overlap) for d in pair
         ):
+            self.counts["contacts_refused"] += 1
+            return
+        if not (self.rule.agrees(one) and self.rule.agrees(other)):
+            self.counts["contacts_declined"] += 1
+            return
+        self.peer_of |= {one: other, other: one}
+        messages = [self.rule.message(device) for device in pair]
+        size = sum(map(self.rule.size, messages))
+        if not all(self.can_pay(device, sent=size) for device in pair):
             self.counts["contacts_refused"] += 1
             return
         self.counts["exchanges_started"] += 1
@@ -215,6 +301,7 @@ class Plain:
         sending = math.ceil(size * 8 * 10**9 / links.bandwidth) if links.bandwidth else 0
         finish = self.now + links.latency + sending
         exchange = {"pair": pair, "began": self.now, "finish": finish, "parting": parting}
+        exchange["messages"] = messages
         one.exchange = other.exchange = exchange = exchange | {"size": size, "sending": sending}
         if min(finish, parting) == self.now:
             self.end(exchange)
@@ -251,7 +338,8 @@ class Plain:
             self.instant[self.now].append((one, other))
             self.at(self.now, GROUP, self.average_groups)
         else:
-            plain_protocols.merge(self, one, other)
+            self.rule.deliver(one, *exchange["messages"])
+            self.rule.deliver(other, *exchange["messages"][::-1])
 
     def average_groups(self):
         for group in nx.connected_components(nx.Graph(self.instant.pop(self.now, []))):
@@ -259,8 +347,13 @@ class Plain:
             for device in group:
                 device.load(mean)
 
-    def choose(self, purpose, one, other, options):
-        return contact_key(self.streams.key(purpose), self.now, one.index, other.index) % options
+    def choose(self, purpose, device, options):
+        pair = sorted([device.index, self.peer_of[device].index])
+        return contact_key(self.streams.key(purpose), self.now, *pair) % options
+
+    def generator(self, hook, device, peer):
+        key = self.streams.key(f"generator {hook}", device.index, self.now, peer.index)
+        return torch.Generator().manual_seed(key)
 
 
 def last(simulation, metric):
@@ -286,11 +379,13 @@ def expected_counts(plain):
     scenario, names = plain.scenario, ["contacts", "train_steps", "bytes"]
     links, policy = scenario.links, scenario.policy
     limits = [links.bandwidth, links.latency, links.loss, policy.cooldown, policy.train_after_merge]
-    if any([*limits, scenario.churn, scenario.energy]):
+    if any([*limits, scenario.churn, scenario.energy, scenario.learning.step_time]):
         names += [
             "contacts_refused",
             *(f"exchanges_{k}" for k in ("started", "finished", "failed")),
         ]
+    if type(plain.rule).agrees is not plain_protocols.Rule.agrees:
+        names.append("contacts_declined")
     counts = {name: plain.counts[name] for name in names}
     if scenario.learning.accept:
         counts["accepted_steps"] = plain.counts["accepted_steps"]

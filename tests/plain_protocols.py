@@ -1,8 +1,11 @@
-"""Each protocol written out on dictionaries of tensors, for the plain simulator."""
+"""Each protocol and channel written out on dictionaries of tensors, for the plain simulator."""
 
 import math
+from types import SimpleNamespace
 
 import torch
+
+RULES = {}
 
 
 def weighted_mean(models, weights):
@@ -16,139 +19,226 @@ def weighted_mean(models, weights):
 
 
 def flatten(model):
-    """An MLP's row holds each matrix transposed."""
-    return torch.cat([tensor.t().flatten() for tensor in model.values()])
+    return torch.cat([tensor.flatten() for tensor in model.values()])
 
 
 def unflatten(row, like):
     parts = row.split([tensor.numel() for tensor in like.values()])
-    return {
-        name: part.view(t.t().shape).t()
-        for (name, t), part in zip(like.items(), parts, strict=True)
-    }
+    return {name: part.view(t.shape) for (name, t), part in zip(like.items(), parts, strict=True)}
 
 
-def exchange_bytes(protocol, device):
-    tensors = list(device.tensors().values())
-    count, each = sum(t.numel() for t in tensors), tensors[0].element_size()
-    match protocol.kind:
-        case "push" | "push_sum":
-            return count * each
-        case "partitioned":
-            return 2 * count * each // protocol.parts
-        case "top_k":
-            return 2 * int(count * protocol.share) * (each + 4)
-        case "quantised":
-            return 2 * (math.ceil(count * protocol.bits / 8) + 2 * len(tensors) * each)
-        case "cached":
-            return 2 * (protocol.capacity + 1) * count * each
-    return 2 * count * each
+def rounded(values, bits):
+    low, high = values.aminmax()
+    step = (high - low) / (2**bits - 1)
+    return low + step * ((values - low) / step).round() if step else values
 
 
-def merge(plain, one, other):
-    protocol = plain.scenario.protocol
-    results = RULES[protocol.kind](plain, protocol, one, other, one.tensors(), other.tensors())
-    for device, tensors in zip((one, other), results, strict=True):
-        device.load(tensors)
+class Offer:
+    """A model as it travels: its values, which of them are sent, and what that costs."""
+
+    def __init__(self, plain, device, channels, mask=None, charged=0):
+        self.like, self.device, self.past = device.tensors(), device, device.past
+        self.values = flatten(self.like)
+        self.mask = torch.ones(len(self.values), dtype=torch.bool) if mask is None else mask
+        self.bits, self.extra, self.charged = 8 * self.values.element_size(), 0, charged
+        self.random = plain.generator("send", device, plain.peer_of[device])
+        for channel in channels:
+            getattr(self, channel.kind)(channel)
+
+    @property
+    def size(self):
+        return math.ceil(max(int(self.mask.sum()), self.charged) * self.bits / 8) + self.extra
+
+    def quantise(self, channel):
+        for values, mask in zip(
+            *(unflatten(x, self.like).values() for x in (self.values, self.mask)), strict=True
+        ):
+            if mask.any():
+                values[mask] = rounded(values[mask], channel.bits)
+        self.bits = channel.bits
+        self.extra += 2 * self.device.tensor_count * self.values.element_size()
+
+    def top_k(self, channel):
+        self.charged = max(int(int(self.mask.sum()) * channel.share), 1)
+        change = (self.values - self.past).abs().where(self.mask, -1)
+        self.mask = change > change.topk(self.charged + 1).values[-1]
+        self.past = torch.where(self.mask, self.values, self.past)
+        self.extra += 4 * self.charged
+
+    def noise(self, channel):
+        self.values[self.mask] += channel.deviation * torch.randn(
+            int(self.mask.sum()), generator=self.random, dtype=self.values.dtype
+        )
+
+    def layers(self, channel):
+        for name, mask in unflatten(self.mask, self.like).items():
+            mask &= (name.rpartition(".")[0] in channel.only + channel.without) == bool(
+                channel.only
+            )
+
+    def seen_by(self, device):
+        own = device.tensors()
+        return unflatten(self.values.where(self.mask, flatten(own)), own)
 
 
-def average(plain, protocol, one, other, a, b):
-    weights = [1 - protocol.weight, protocol.weight]
-    return weighted_mean([a, b], weights), weighted_mean([b, a], weights)
+class Rule:
+    """Averaging. A message is a model, or None, and some numbers."""
+
+    def __init_subclass__(cls, kind=None):
+        RULES[kind] = cls
+
+    def __init__(self, plain):
+        self.plain, self.settings = plain, plain.scenario.protocol
+
+    def start(self, device):
+        pass
+
+    def agrees(self, device):
+        return True
+
+    def offer(self, device, channels=(), **part):
+        return Offer(self.plain, device, [*channels, *self.plain.scenario.channel], **part)
+
+    def message(self, device):
+        return self.offer(device), {}
+
+    def size(self, message):
+        model, numbers = message
+        return (model.size if model else 0) + 8 * len(numbers)
+
+    def deliver(self, device, mine, theirs):
+        if mine[0]:
+            device.past = mine[0].past
+        if theirs[0]:
+            device.load(
+                self.merged(device, device.tensors(), theirs[0].seen_by(device), **theirs[1])
+            )
+
+    def merged(self, device, own, peer):
+        weight = getattr(self.settings, "weight", 0.5)
+        return weighted_mean([own, peer], [1 - weight, weight])
+
+    def penalty(self, device):
+        return 0
+
+    def change_gradients(self, device):
+        pass
+
+    def after_tick(self, device):
+        pass
 
 
-def decdiff(plain, protocol, one, other, a, b):
-    def update(own, peer):
-        mean = weighted_mean([own, peer], [1, 1]) if protocol.include_self else peer
+class DecDiff(Rule, kind="decdiff"):
+    def merged(self, device, own, peer):
+        settings = self.settings
+        mean = weighted_mean([own, peer], [1, 1]) if settings.include_self else peer
         way = {name: mean[name] - own[name] for name in own}
-        whole = torch.cat([d.flatten() for d in way.values()]).norm()
+        whole = flatten(way).norm()
         return {
-            name: own[name] + d / ((whole if protocol.norm == "model" else d.norm()) + protocol.s)
+            name: own[name] + d / ((whole if settings.norm == "model" else d.norm()) + settings.s)
             for name, d in way.items()
         }
 
-    return update(a, b), update(b, a)
+
+class AgeWeighted(Rule, kind="age_weighted"):
+    def message(self, device):
+        return self.offer(device), {"age": device.age}
+
+    def merged(self, device, own, peer, age):
+        ages, limit = [device.age, age], self.settings.limit
+        device.age = max(ages)
+        if limit is not None and abs(ages[0] - ages[1]) > limit:
+            return own if ages[0] > ages[1] else peer
+        return weighted_mean([own, peer], ages if any(ages) else [1, 1])
 
 
-def age_weighted(plain, protocol, one, other, a, b):
-    ages = [one.age, other.age]
-    one.age = other.age = max(ages)
-    if protocol.limit is not None and abs(ages[0] - ages[1]) > protocol.limit:
-        return [a if ages[0] > ages[1] else b] * 2
-    return [weighted_mean([a, b], ages if any(ages) else [1, 1])] * 2
+class SizeWeighted(Rule, kind="size_weighted"):
+    def message(self, device):
+        return self.offer(device), {"size": device.size}
+
+    def merged(self, device, own, peer, size):
+        return weighted_mean([own, peer], [device.size, size] if device.size + size else [1, 1])
 
 
-def size_weighted(plain, protocol, one, other, a, b):
-    sizes = [one.size, other.size]
-    return [weighted_mean([a, b], sizes if any(sizes) else [1, 1])] * 2
+class Push(Rule, kind="push"):
+    def sends(self, device):
+        is_second = device.index > self.plain.peer_of[device].index
+        return self.plain.choose("sender", device, 2) == is_second
+
+    def message(self, device):
+        return self.offer(device) if self.sends(device) else None, {}
 
 
-def push(plain, protocol, one, other, a, b):
-    towards = average(plain, protocol, one, other, a, b)
-    return (towards[0], b) if plain.choose("sender", one, other, 2) else (a, towards[1])
+class PushSum(Push, kind="push_sum"):
+    def start(self, device):
+        device.mass = 1.0
+
+    def message(self, device):
+        return (self.offer(device), {"mass": device.mass / 2}) if self.sends(device) else (None, {})
+
+    def deliver(self, device, mine, theirs):
+        super().deliver(device, mine, theirs)
+        device.mass -= mine[1].get("mass", 0)
+
+    def merged(self, device, own, peer, mass):
+        sums = {name: own[name] * device.mass + peer[name] * mass for name in own}
+        device.mass += mass
+        return {name: total / device.mass for name, total in sums.items()}
 
 
-def push_sum(plain, protocol, one, other, a, b):
-    sums = {
-        one: {k: t * one.mass for k, t in a.items()},
-        other: {k: t * other.mass for k, t in b.items()},
-    }
-    sender, receiver = (other, one) if plain.choose("sender", one, other, 2) else (one, other)
-    sender.mass /= 2
-    receiver.mass += sender.mass
-    for name in a:
-        sums[sender][name] /= 2
-        sums[receiver][name] += sums[sender][name]
-    return [{k: t / device.mass for k, t in sums[device].items()} for device in (one, other)]
+class Partitioned(Rule, kind="partitioned"):
+    def message(self, device):
+        size, parts = len(flatten(device.tensors())), self.settings.parts
+        mask, part = torch.zeros(size, dtype=torch.bool), self.plain.choose("part", device, parts)
+        mask[size * part // parts : size * (part + 1) // parts] = True
+        return self.offer(device, mask=mask, charged=math.ceil(size / parts)), {}
 
 
-def partitioned(plain, protocol, one, other, a, b):
-    x, y, part = flatten(a), flatten(b), plain.choose("part", one, other, protocol.parts)
-    shared = slice(len(x) * part // protocol.parts, len(x) * (part + 1) // protocol.parts)
-    x[shared] = y[shared] = (x[shared] + y[shared]) / 2
-    return unflatten(x, a), unflatten(y, b)
+class TopK(Rule, kind="top_k"):
+    def message(self, device):
+        return self.offer(device, [self.settings]), {}
 
 
-def top_k(plain, protocol, one, other, a, b):
-    def send(device, row):
-        change = (row - device.sent).abs()
-        sending = change > change.topk(int(len(row) * protocol.share) + 1).values[-1]
-        device.sent = torch.where(sending, row, device.sent)
-        return sending
+class Quantised(Rule, kind="quantised"):
+    def message(self, device):
+        return self.offer(device, [SimpleNamespace(kind="quantise", bits=self.settings.bits)]), {}
 
-    x, y = flatten(a), flatten(b)
-    from_one, from_other, mean = send(one, x), send(other, y), (x + y) / 2
-    return unflatten(mean.where(from_other, x), a), unflatten(mean.where(from_one, y), b)
+    def merged(self, device, own, peer):
+        return {k: own[k] + (peer[k] - rounded(own[k], self.settings.bits)) / 2 for k in own}
 
 
-def quantised(plain, protocol, one, other, a, b):
-    def rounded(tensor):
-        low, high = tensor.aminmax()
-        step = (high - low) / (2**protocol.bits - 1)
-        return low + step * ((tensor - low) / step).round() if step else tensor
+class Cached(Rule, kind="cached"):
+    """A message is a list of (origin, (time, model)). Each goes with three numbers."""
 
-    moves = {name: (rounded(b[name]) - rounded(a[name])) / 2 for name in a}
-    return {k: a[k] + moves[k] for k in a}, {k: b[k] - moves[k] for k in b}
+    def start(self, device):
+        device.cache = {}
 
+    def message(self, device):
+        return [(device.index, (self.plain.now, device.tensors())), *device.cache.items()]
 
-def cached(plain, protocol, one, other, a, b):
-    offers = [(one.index, (plain.now, a)), (other.index, (plain.now, b))]
-    offers += [*one.cache.items(), *other.cache.items()]
-    offers.sort(key=lambda offer: (-offer[1][0], offer[0]))
-    for device in (one, other):
+    def size(self, message):
+        return sum(flatten(model).nbytes + 3 * 8 for _, (_, model) in message)
+
+    def deliver(self, device, mine, theirs):
+        offers = sorted([*device.cache.items(), *theirs], key=lambda x: (-x[1][0], x[0]))
         device.cache = {}
         for origin, entry in offers:
-            if origin != device.index and len(device.cache) < protocol.capacity:
+            if origin != device.index and len(device.cache) < self.settings.capacity:
                 device.cache.setdefault(origin, entry)
-    return a, b
 
-
-def after_tick(plain, device):
-    if device.cache:
-        oldest = plain.now - plain.scenario.protocol.max_age
+    def after_tick(self, device):
+        oldest = self.plain.now - self.settings.max_age
         fresh = {k: model for k, (stamp, model) in device.cache.items() if stamp >= oldest}
-        sizes = [plain.devices[k].size for k in (device.index, *fresh)]
+        sizes = [self.plain.devices[k].size for k in (device.index, *fresh)]
         device.load(weighted_mean([device.tensors(), *fresh.values()], sizes))
+
+
+class Clipped(Rule, kind="clipped"):
+    """The merge function of the tests and benchmarks."""
+
+    def merged(self, device, own, peer):
+        limit = self.settings.limit
+        return {k: own[k] + ((peer[k] - own[k]) / 2).clamp(-limit, limit) for k in own}
 
 
 def server_round(plain):
@@ -157,34 +247,6 @@ def server_round(plain):
         mean = weighted_mean([d.tensors() for d in online], [d.size for d in online])
         for device in online:
             device.load(mean)
-            plain.counts["bytes"] += exchange_bytes(plain.scenario.protocol, device)
+            plain.counts["bytes"] += 2 * flatten(mean).nbytes
     for device in online:
         plain.merged(device)
-
-
-def clipped(plain, protocol, one, other, a, b):
-    """The users' protocol of the tests and benchmarks."""
-
-    def update(own, peer):
-        limit = protocol.limit
-        return {k: own[k] + ((peer[k] - own[k]) / 2).clamp(-limit, limit) for k in own}
-
-    return update(a, b), update(b, a)
-
-
-RULES = {
-    rule.__name__: rule
-    for rule in (
-        average,
-        decdiff,
-        age_weighted,
-        size_weighted,
-        push,
-        push_sum,
-        partitioned,
-        top_k,
-        quantised,
-        cached,
-        clipped,
-    )
-}

@@ -1,17 +1,18 @@
-"""The executor for linear models and MLPs: backpropagation in Numba, in place on each row."""
+"""The accelerator for linear models and MLPs: backpropagation in Numba, in place on each row."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from devsim.backends.descent import Rule, descend
 from devsim.backends.executor import Executor, Rows, is_finite
 from devsim.backends.sparse import Lists, add_product, by_input, nonzeros
 from devsim.core.arrays import Array, Floats, Indices, Integers, kernel
 from devsim.learning.data import Samples
+from devsim.learning.losses import SmoothedCrossEntropy
 from devsim.learning.minibatches import Sampler, Steps, minibatch
-from devsim.learning.optimizers import Rule, descend
 from devsim.learning.task import Task
 
 GRADIENT_TILE = 32
@@ -30,13 +31,33 @@ class _Table(NamedTuple):
     lists: Lists
 
 
+def has_kernels(task: Task) -> bool:
+    """Whether the kernels can find this model's gradient under this loss."""
+    loss = task.settings.loss
+    return (
+        bool(task.layout.widths) and isinstance(loss, SmoothedCrossEntropy) and loss.is_built_in()
+    )
+
+
+def takes_whole_steps(task: Task) -> bool:
+    """Whether they can apply it too, as they go."""
+    optimizer = task.settings.optimizer
+    return has_kernels(task) and Rule.of(optimizer) is not None and not optimizer.clip
+
+
 class DenseExecutor(Executor):
+    """`train` needs packed rows, and `gradient` rows in PyTorch's order."""
+
     def __init__(self, task: Task, rows: Rows) -> None:
         self._task = task
         self._rows = rows
         self._widths = np.array(task.layout.widths)
         self._starts = np.array([slot.columns.start for slot in task.layout.parameters[::2]])
         self._train = self._table(task.data.train)
+        loss = task.settings.loss
+        is_smoothed = isinstance(loss, SmoothedCrossEntropy)
+        self._smoothing = cast(Any, loss).smoothing(self._widths[-1]) if is_smoothed else 0.0
+        self._rule = Rule.of(task.settings.optimizer)
 
     def _table(self, samples: Samples) -> _Table:
         scale, shift = (
@@ -46,22 +67,76 @@ class DenseExecutor(Executor):
         raw = samples.raw.reshape(len(samples), -1)
         return _Table(raw, samples.labels, scale, shift, nonzeros(samples, self._widths[1]))
 
-    def train(self, steps: Steps, sampler: Sampler) -> Array:
-        task, shape = self._task, (self._widths, self._starts)
+    def train(self, steps: Steps, sampler: Sampler, rates: Floats) -> Array:
+        assert self._rule
         return _train(
-            self._rows, *shape, self._train, task.rule, task.smoothing, sampler,
-            steps.device, steps.number,
+            self._rows, self._widths, self._starts, self._train, self._rule, self._smoothing,
+            sampler, steps.device, steps.number, rates,
         )  # fmt: skip
 
+    def gradient(self, device: int, batch: Integers, out: Floats) -> None:
+        row, table = self._rows.weights[device], self._train
+        _gradient(row, self._widths, self._starts, *table[:4], batch, self._smoothing, out)
+
     def predictor(self, samples: Samples) -> Callable[[int], Floats]:
-        table = self._table(samples)
+        table, task = self._table(samples), self._task
         batches = np.array_split(np.arange(len(samples)), -(-len(samples) // EVALUATION_BATCH))
+        packing = slice(None) if task.layout.is_packed else task.packed.columns_in(task.layout)
 
         def predict(device: int) -> Floats:
-            row, shape = self._rows.weights[device], (self._widths, self._starts)
+            row, shape = self._rows.weights[device][packing], (self._widths, self._starts)
             return np.concatenate([_forward(row, *shape, table, batch)[-1] for batch in batches])
 
         return predict
+
+
+@kernel
+def _gradient(
+    row: Floats,
+    widths: Integers,
+    starts: Integers,
+    raw: Array,
+    labels: Integers,
+    scale: Floats,
+    shift: Floats,
+    batch: Integers,
+    smoothing: float,
+    out: Floats,
+) -> None:
+    signals = [_inputs(raw, scale, shift, batch)]
+    for layer in range(len(starts)):
+        at, size = starts[layer], widths[layer] * widths[layer + 1]
+        product = np.dot(signals[-1], row[at : at + size].reshape(widths[layer + 1], -1).T)
+        signals.append(_activated(product, row[at + size :], layer < len(starts) - 1))
+    error = _output_error(signals[-1], labels, batch, smoothing)
+    for layer in range(len(starts) - 1, -1, -1):
+        at, size, outputs = starts[layer], widths[layer] * widths[layer + 1], widths[layer + 1]
+        np.dot(error.T, signals[layer], out[at : at + size].reshape(outputs, -1))
+        out[at + size : at + size + outputs] = _column_sums(error)
+        if layer:
+            error = np.dot(error, row[at : at + size].reshape(outputs, -1))
+            error = _through_relu(error, signals[layer])
+
+
+@kernel
+def _inputs(raw: Array, scale: Floats, shift: Floats, batch: Integers) -> Floats:
+    inputs = np.empty((len(batch), len(scale)), scale.dtype)
+    for k in range(len(inputs)):
+        sample, signal = raw[batch[k]], inputs[k]
+        for place in range(len(sample)):
+            signal[place] = scale.dtype.type(sample[place]) * scale[place] + shift[place]
+    return inputs
+
+
+@kernel
+def _activated(product: Floats, bias: Floats, is_hidden: bool) -> Floats:
+    """Add the bias in place and, in a hidden layer, apply ReLU."""
+    floor = product.dtype.type(0 if is_hidden else -np.inf)
+    for k in range(product.shape[0]):
+        for unit in range(product.shape[1]):
+            value = product[k, unit] + bias[unit]
+            product[k, unit] = floor if value < floor else value
+    return product
 
 
 @kernel
@@ -75,10 +150,12 @@ def _train(
     sampler: Sampler,
     devices: Indices,
     numbers: Integers,
+    rates: Floats,
 ) -> Array:
     finite = np.empty(len(devices), np.bool_)
     for k in range(len(devices)):
         device = np.int64(devices[k])
+        rule = Rule(rule.moments, rates[k], *rule[2:])
         row, moments = rows.weights[device], rows.moments[device]
         rows.optimizer_steps[device] += 1
         step = rows.optimizer_steps[device]
@@ -112,13 +189,8 @@ def _forward(
     row: Floats, widths: Integers, starts: Integers, table: _Table, batch: Integers
 ) -> list[Floats]:
     """Return what enters each layer, then the logits. Listed inputs are left empty."""
-    real = row.dtype.type
-    inputs = np.empty((0 if len(table.lists.start) else len(batch), widths[0]), row.dtype)
-    for k in range(len(inputs)):
-        raw, signal = table.raw[batch[k]], inputs[k]
-        for place in range(len(raw)):
-            signal[place] = real(raw[place]) * table.scale[place] + table.shift[place]
-    signals = [inputs]
+    listed = len(table.lists.start) > 0
+    signals = [_inputs(table.raw, table.scale, table.shift, batch[:0] if listed else batch)]
     for layer in range(len(starts)):
         matrix = _matrix(row, widths, starts, layer)
         bias = row[starts[layer] + matrix.size :]
@@ -126,12 +198,7 @@ def _forward(
             out = np.dot(signals[-1], matrix)
         else:
             out = _sparse_product(table, batch, matrix)
-        floor = real(0 if layer < len(starts) - 1 else -np.inf)
-        for k in range(out.shape[0]):
-            for unit in range(out.shape[1]):
-                value = out[k, unit] + bias[unit]
-                out[k, unit] = floor if value < floor else value
-        signals.append(out)
+        signals.append(_activated(out, bias, layer < len(starts) - 1))
     return signals
 
 

@@ -25,8 +25,8 @@ class Executor(ABC):
     """Trains and runs rows in place. Threads may call it at once, for different devices."""
 
     @abstractmethod
-    def train(self, steps: Steps, sampler: Sampler) -> Array:
-        """Take the steps in order, and return whether each one left finite weights."""
+    def train(self, steps: Steps, sampler: Sampler, rates: Floats) -> Array:
+        """Take the steps in order, each at its rate. Return which left finite weights."""
 
     @abstractmethod
     def predictor(self, samples: Samples) -> Callable[[int], Floats]:

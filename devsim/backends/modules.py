@@ -1,127 +1,106 @@
-"""The executor for any `nn.Module`: autograd on one device at a time in each thread."""
+"""Any `nn.Module` on one row at a time: its gradient by autograd, and its outputs."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from itertools import groupby
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from devsim.backends.executor import Executor, Rows, is_finite
-from devsim.core.arrays import Array, Floats
-from devsim.learning.data import Samples
-from devsim.learning.isolation import seeded
-from devsim.learning.minibatches import Sampler, Steps, minibatch
-from devsim.learning.optimizers import descend
+from devsim.backends.cpu import Cpu
+from devsim.learning.layout import spans
 from devsim.learning.task import Task
 
-EVALUATION_BATCH = 100
-"""Small enough that a convolution's outputs stay in cache."""
+Objective = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""Takes outputs, targets and the flat weights, through which gradients may flow too."""
 
 
-class _Bench:
+class Gradient(NamedTuple):
+    """All that the first half of a step finds."""
+
+    values: Tensor
+    """Laid out like a row."""
+    spans: list[slice]
+    """The columns of the parameters that have a gradient. The optimiser leaves the others."""
+    buffer_change: Tensor | None = None
+    counter_change: Tensor | None = None
+
+
+class BoundModule:
     """A module whose parameters are views of one row, into which a device's row is copied.
 
     torch aligns this row the same way in every process, on which BLAS's rounding can depend.
     """
 
-    def __init__(self, task: Task) -> None:
-        self.task = task
-        self.module = task.new_module(0)
-        row = torch.zeros(task.layout.size, dtype=getattr(torch, task.settings.dtype))
-        gradient = torch.zeros_like(row)
-        self.row, self.gradient = row.numpy(), gradient.numpy()
-        self.counters = np.zeros(task.layout.counter_count, np.int64)
-        self.trained = []
-        for slot, parameter in zip(task.layout.parameters, self.module.parameters(), strict=True):
-            parameter.data = slot.view(row)
-            if parameter.requires_grad:
-                self.trained.append((parameter, slot.view(gradient), slot.columns))
-        # Buffers are copied, since a module may replace them. NumPy does so with least overhead.
-        self.buffers = [
-            (self.module.get_submodule(owner), name, slot.view(home).numpy())
-            for slots, home in [
-                (task.layout.buffers, row),
-                (task.layout.counters, torch.from_numpy(self.counters)),
-            ]
+    def __init__(self, task: Task, hardware: Cpu) -> None:
+        layout, self._task = task.layout, task
+        self.module, self.is_training = task.new_module(0).to(hardware.place), True
+        dtype = getattr(torch, task.settings.dtype)
+        self._row = torch.zeros(layout.size, dtype=dtype, device=hardware.place)
+        self._counters = self._row.new_zeros(layout.counter_count, dtype=torch.int64)
+        parameters = dict(self.module.named_parameters())
+        for slot in layout.parameters:
+            parameters[slot.name].data = slot.view(self._row)
+        self._trained = [parameters[slot.name] for slot in layout.trained]
+        # Buffers are copied, since a module may replace them.
+        self._buffers = [
+            (self.module.get_submodule(owner), name, slot.view(home.data))
+            for slots, home in [(layout.buffers, self._row), (layout.counters, self._counters)]
             for slot in slots
             for owner, _, name in [slot.name.rpartition(".")]
         ]
 
-    def load(self, rows: Rows, device: int) -> None:
-        self.row[:], self.counters[:] = rows.weights[device], rows.counters[device]
-        for owner, name, values in self.buffers:
-            getattr(owner, name).detach().numpy()[...] = values
+    def load(self, row: Tensor, counters: Tensor) -> None:
+        self._row.copy_(row)
+        if self._buffers:
+            self._counters.copy_(counters)
+        for owner, name, values in self._buffers:
+            getattr(owner, name).detach().copy_(values)
 
-    def store(self, rows: Rows, device: int) -> None:
-        rows.weights[device], rows.counters[device] = self.row, self.counters
+    def gradient(
+        self, row: Tensor, counters: Tensor, batch: tuple[Tensor, Tensor], objective: Objective
+    ) -> Gradient:
+        self.load(row, counters)
+        layout, flat = self._task.layout, self._row.detach().requires_grad_()
+        loss = objective(self.module(batch[0]), batch[1], flat)
+        *slopes, direct = torch.autograd.grad(loss, [*self._trained, flat], allow_unused=True)
+        values = torch.zeros_like(self._row)
+        used = [pair for pair in zip(layout.trained, slopes, strict=True) if pair[1] is not None]
+        for slot, slope in used:
+            slot.view(values).copy_(slope.to_dense())
+        slots = [slot for slot, _ in used] if direct is None else layout.trained
+        found = Gradient(values if direct is None else values.add_(direct), spans(slots))
+        if not self._buffers:
+            return found
+        for owner, name, home in self._buffers:
+            home.copy_(getattr(owner, name).detach())
+        count = layout.parameter_count
+        return Gradient(*found[:2], self._row[count:] - row[count:], self._counters - counters)
 
-    def step(self, batch: Samples, moments: Floats, count: int) -> None:
-        task = self.task
-        logits = self.module(torch.from_numpy(batch.inputs(task.layout.dtype)).clone())
-        loss = cross_entropy(logits, torch.from_numpy(batch.labels), label_smoothing=task.smoothing)
-        slopes = torch.autograd.grad(loss, [p for p, _, _ in self.trained], allow_unused=True)
-        for slope, (_, view, columns) in zip(slopes, self.trained, strict=True):
-            if slope is None:
-                continue
-            if not slope.is_sparse and slope.is_contiguous() and view.is_contiguous():
-                gradient = slope.numpy().ravel()
-            else:
-                view.copy_(slope.to_dense())
-                gradient = self.gradient[columns]
-            descend(task.rule, self.row, moments, count, columns.start, gradient)
-        for owner, name, values in self.buffers:
-            values[...] = getattr(owner, name).detach().numpy()
 
+class BoundModules:
+    """One for each thread that needs one."""
 
-class ModuleExecutor(Executor):
-    def __init__(self, task: Task, rows: Rows) -> None:
-        self._task = task
-        self._rows = rows
-        self._idle: list[_Bench] = []
-
-    def train(self, steps: Steps, sampler: Sampler) -> Array:
-        rows, finite = self._rows, []
-        numbered = zip(steps.device.tolist(), steps.number.tolist(), strict=True)
-        with self._bench(training=True) as buffer:
-            for device, own_steps in groupby(numbered, key=lambda step: step[0]):
-                buffer.load(rows, device)
-                for _, number in own_steps:
-                    rows.optimizer_steps[device] += 1
-                    batch = self._task.data.train[minibatch(sampler, device, number)]
-                    with self._randomness("forward", device, number):
-                        buffer.step(batch, rows.moments[device], rows.optimizer_steps[device])
-                    finite.append(is_finite(buffer.row))
-                buffer.store(rows, device)
-        return np.array(finite)
-
-    def predictor(self, samples: Samples) -> Callable[[int], Floats]:
-        batches = torch.tensor(samples.inputs(self._task.layout.dtype)).split(EVALUATION_BATCH)
-
-        def predict(device: int) -> Floats:
-            with self._bench(training=False) as buffer, self._randomness("evaluation", device):
-                buffer.load(self._rows, device)
-                # A clone, because a model may change its input in place.
-                logits: list[Tensor] = [buffer.module(batch.clone()) for batch in batches]
-                return torch.cat(logits).numpy()
-
-        return predict
-
-    def _randomness(self, purpose: str, *indices: int) -> AbstractContextManager[None]:
-        task = self._task
-        return seeded(task.streams.key(purpose, *indices)) if task.is_random else nullcontext()
+    def __init__(self, task: Task, hardware: Cpu) -> None:
+        self._task, self._hardware = task, hardware
+        self._idle: list[BoundModule] = []
 
     @contextmanager
-    def _bench(self, training: bool) -> Iterator[_Bench]:
+    def one(self, training: bool) -> Iterator[BoundModule]:
         torch.get_num_threads()  # Makes a new thread adopt the limit that the run has set.
         try:
-            buffer = self._idle.pop()
+            bound = self._idle.pop()
         except IndexError:
-            buffer = _Bench(self._task)
-        if buffer.module.training != training:
-            buffer.module.train(training)
+            bound = BoundModule(self._task, self._hardware)
+        if bound.is_training != training:
+            self._task.set_mode(bound.module, training)
+            bound.is_training = training
         with torch.set_grad_enabled(training):
-            yield buffer
-        self._idle.append(buffer)
+            yield bound
+        self._idle.append(bound)
+
+    def outputs(self, row: Tensor, counters: Tensor, batches: Iterable[Tensor]) -> Tensor:
+        with self.one(training=False) as bound:
+            bound.load(row, counters)
+            # A clone, because a model may change its input in place.
+            return torch.cat([bound.module(batch.clone()) for batch in batches])

@@ -1,9 +1,9 @@
-"""All the devices of a run, as protocols and probes see them."""
+"""All the devices of a run, as the engine and probes see them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,11 +15,11 @@ from devsim.core.streams import Streams
 from devsim.core.threads import Threads
 from devsim.core.time import readable
 from devsim.diffusion.groups import pool
-from devsim.diffusion.merging import Pull, mix
+from devsim.diffusion.merging import MixingWeight, mix
+from devsim.protocols.protocol import Protocol
 
 if TYPE_CHECKING:
     from devsim.backends.store import ModelStore
-    from devsim.protocols.protocol import Protocol
 
 ONLINE = "devices_online"
 
@@ -44,7 +44,10 @@ class Population:
         self.threads = threads
         self.has_models = models is not None
         self.online = np.ones(self.size, np.bool_)
+        self.hook_states: dict[int, dict[str, Any]] = {}
+        """Each device's `me.state`, where a protocol runs through its hooks."""
         self._models = models
+        self.resets_optimizers = bool(models and models.task.settings.optimizer.reset_on_merge)
         self._followers: dict[str, Floats] = {}
         self._now = state.get_or_create("now", lambda: np.array([-1]))
         self._failures: list[tuple[int, int]] = []
@@ -66,7 +69,17 @@ class Population:
 
     @property
     def model_bytes(self) -> int:
-        return self.models.weights[0].nbytes if self.has_models else 0
+        """What it takes to send a model, without its frozen part."""
+        return self.models.task.layout.shared_bytes if self.has_models else 0
+
+    @property
+    def sample_counts(self) -> Array:
+        """Without learning, all devices count alike."""
+        return self.models.task.holdings.size if self.has_models else np.ones(self.size, np.int64)
+
+    @property
+    def has_followers(self) -> bool:
+        return bool(self._followers)
 
     def counter(self, name: str) -> Array:
         """Return a running count, as an array of one number. It is recorded with every reading."""
@@ -101,13 +114,13 @@ class Population:
         self._followers[name] = self.state.get_or_create(f"follower/{name}", make_in_time)
         return self._followers[name]
 
-    def mix(self, contacts: Block, first: Pull, second: Pull) -> None:
+    def mix(self, contacts: Block, first: MixingWeight, second: MixingWeight) -> None:
         """Move each end of each contact by its share of the way toward the other."""
         if self.has_models:
             self.models.mix(contacts, first, second)
         self.mix_followers(contacts, first, second)
 
-    def mix_followers(self, contacts: Block, first: Pull, second: Pull) -> None:
+    def mix_followers(self, contacts: Block, first: MixingWeight, second: MixingWeight) -> None:
         """Record the shares of a rule that has moved the models itself."""
         for rows in self._followers.values():
             mix(rows, contacts, first, second, self.threads)
@@ -116,8 +129,16 @@ class Population:
         """Give `devices` their weighted mean. `shares` has a share for each, and sums to 1."""
         if self.has_models:
             self.models.pool(devices, shares)
+        self.pool_followers(devices, shares)
+
+    def pool_followers(self, devices: Array, shares: Floats) -> None:
         for rows in self._followers.values():
             pool(rows, devices, shares)
+
+    def reset_optimizers(self, devices: Array) -> None:
+        """Clear the optimisers of devices that have merged, if the scenario says so."""
+        if self.resets_optimizers:
+            self.models.reset_optimizers(devices)
 
     def diverged(self, time: int, device: int) -> None:
         """Note that a device's weights stopped being finite."""
@@ -133,4 +154,6 @@ class Population:
                 f"The weights of device {self.network.ids[device]} stopped being finite at "
                 f"{readable(time)}. Lower learning.optimizer.lr or the initial gain, or delay "
                 "training with learning.clock.start."
+                + " Or else check the protocol's hooks."
+                * (not self.protocol.is_built_in())
             )

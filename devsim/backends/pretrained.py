@@ -55,10 +55,10 @@ class Pretrained(Init):
             raise mistake(("max_epochs",), f"This must be at least min_epochs, {self.min_epochs}.")
         return self
 
-    def fill(self, rows: Floats, task: Task) -> None:
+    def fill(self, rows: Floats, task: Task) -> None:  # type: ignore[override]
         rows[:] = self._baseline(task)
 
-    def check_impulse(self, task: Task) -> None:
+    def check_impulse(self, task: Task) -> None:  # type: ignore[override]
         if (unused := len(np.setdiff1d(task.pool, task.holdings.pool))) < self.extra_samples:
             raise InputError(
                 f"The source model needs {self.extra_samples:,} samples that no device holds, and "
@@ -66,7 +66,7 @@ class Pretrained(Init):
                 "learning.init.extra_samples."
             )
 
-    def impulse(self, task: Task) -> Floats:
+    def impulse(self, task: Task) -> Floats:  # type: ignore[override]
         self.check_impulse(task)
         held = np.unique(task.holdings.pool)
         unused = np.setdiff1d(task.pool, held)
@@ -80,6 +80,9 @@ class Pretrained(Init):
 
     def _cached(self, name: str, start: Floats, samples: Array, task: Task) -> Floats:
         task = copy.copy(task)
+        # A schedule by simulated time means nothing here.
+        optimizer = task.settings.optimizer.model_copy(update={"schedule": None})
+        task.settings = task.settings.model_copy(update={"optimizer": optimizer})
         task.streams = task.streams.pinned(self.seed)
         accept, judged = task.settings.accept, task.data.test
         if accept and accept.split == "validation" and task.held_out:
@@ -93,7 +96,13 @@ class Pretrained(Init):
         """Return a hash of all that decides the trained weights."""
         settings, train = task.settings, task.data.train[samples]
         code = Code.built_in(learns=True), fingerprint((settings.model, settings.loss)).digest
-        recipe = self, task.streams, code, task.rule, settings.batch_size
+        recipe = (
+            self,
+            task.streams,
+            code,
+            fingerprint(settings.optimizer).digest,
+            settings.batch_size,
+        )
         digest = hashlib.sha256(repr(recipe).encode())
         data = (a for s in (train, judged) for a in (s.raw, s.labels, s.scale, s.shift))
         for array in start, *data:
@@ -106,7 +115,7 @@ class Pretrained(Init):
         from devsim.backends.store import ModelStore
         from devsim.learning.isolation import single_threaded
 
-        models = ModelStore(task, State({"bank/weights": start[None].copy()}), Threads(), size=1)
+        models = ModelStore(task, State({"models/weights": start[None].copy()}), Threads(), size=1)
         score, batch = models.scorer(judged), task.settings.batch_size
         sampler = Sampler(Holdings.in_common(samples, 1), batch, task.streams.key(name))
         steps = np.arange(math.ceil(len(samples) / batch))

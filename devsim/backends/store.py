@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from torch import Tensor, nn
 
-from devsim.backends.dense import DenseExecutor
-from devsim.backends.executor import Executor, Rows
-from devsim.backends.modules import ModuleExecutor
+from devsim.backends.cpu import Cpu
+from devsim.backends.dense import DenseExecutor, takes_whole_steps
+from devsim.backends.executor import Executor, Rows, is_finite
+from devsim.backends.step import GeneralExecutor
 from devsim.contacts.network import Block
-from devsim.core.arrays import Array, Floats, Indices, kernel, on_host
+from devsim.core.arrays import Array, Floats, Indices, aligned_empty, kernel, on_host
 from devsim.core.state import State
 from devsim.core.threads import Threads
 from devsim.diffusion.groups import pool
-from devsim.diffusion.merging import Pull, mix
+from devsim.diffusion.merging import MixingWeight, mix
 from devsim.learning.data import Samples
 from devsim.learning.minibatches import Sampler, Steps
 from devsim.learning.task import Task
@@ -26,6 +29,12 @@ if TYPE_CHECKING:
 
 WORK_PER_SHARE = 200_000
 """Parameters times steps: less than this is not worth handing to another thread."""
+
+MOST_VALUES = 2**25
+"""The weights that are copied out of a store to be worked on at once."""
+
+ROW_ARRAYS = ("/weights", "/moments", "/sent", "/copies")
+"""How the names end of the arrays whose last dimension is laid out like a row."""
 
 
 class Score(NamedTuple):
@@ -50,26 +59,51 @@ class ModelStore:
         self.task = task
         self.size = size = size or task.devices
         self._state, self._threads = state, threads
-        layout, optimizer = task.layout, f"{task.settings.optimizer.kind}{task.rule.moments}"
-        moments = (size, task.rule.moments, layout.parameter_count)
+        layout, count = task.layout, task.settings.optimizer.moment_count
+        optimizer = f"models/{task.settings.optimizer.kind}{count}"
+        moments = (size, count, layout.parameter_count)
+        self._reorder_inherited()
         self.rows = Rows(
-            self.get_or_create("bank/weights", self._initial_weights),
-            self.get_or_create(
-                f"bank/{optimizer}/moments", lambda: np.zeros(moments, layout.dtype)
-            ),
-            self.get_or_create(f"bank/{optimizer}/steps", lambda: np.zeros(size, np.int64)),
-            self.get_or_create("bank/counters", lambda: task.settings.init.counters(task, size)),
+            self.get_or_create("models/weights", self._initial_weights),
+            self.get_or_create(f"{optimizer}/moments", lambda: np.zeros(moments, layout.dtype)),
+            self.get_or_create(f"{optimizer}/steps", lambda: np.zeros(size, np.int64)),
+            self.get_or_create("models/counters", lambda: task.settings.init.counters(task, size)),
         )
         self.weights = self.rows.weights
-        self.accepted = state.zeros("bank/accepted", size)
+        self.steps_taken = state.zeros("models/steps taken", size)
+        self.accepted = state.zeros("models/accepted", size)
         self.watchers: list[Watcher] = []
-        self._prepare()
+        self.hardware = self.gpu or Cpu()
+        self._scorers: WeakKeyDictionary[Samples, Callable[[int], Score]] = WeakKeyDictionary()
 
-    def _prepare(self) -> None:
+    @cached_property
+    def general(self) -> GeneralExecutor:
+        return GeneralExecutor(self.task, self.rows, self.hardware)
+
+    @cached_property
+    def executor(self) -> Executor:
+        is_dense = self.task.layout.is_packed and takes_whole_steps(self.task)
+        return DenseExecutor(self.task, self.rows) if is_dense else self.general
+
+    def _reorder_inherited(self) -> None:
+        """A run that changes its protocol or optimiser may need its rows in the other order."""
         task = self.task
-        kind = DenseExecutor if task.layout.widths else ModuleExecutor
-        self.executor: Executor = kind(task, self.rows)
-        self._judge = None if task.held_out is None else self.scorer(task.held_out)
+        was_packed = self._state.get_or_create("models/is packed", lambda: np.ones(1, np.bool_))
+        if was_packed[0] != task.layout.is_packed:
+            columns = task.layout.columns_in(task.laid_out(bool(was_packed[0])).layout)
+            for name, rows in self._state.inherited("").items():
+                if name.endswith(ROW_ARRAYS):
+                    for row in rows.reshape(-1, rows.shape[-1]):
+                        row[:] = row[columns[: len(row)]]
+        was_packed[0] = task.layout.is_packed
+
+    def from_packed(self, row: Floats) -> Floats:
+        layout = self.task.layout
+        return row if layout.is_packed else row[self._unpacking]
+
+    @cached_property
+    def _unpacking(self) -> Array:
+        return self.task.layout.columns_in(self.task.packed)
 
     def get_or_create(self, name: str, make: Callable[[], Array]) -> Any:
         """Claim an array of the run's state, and keep it where the rows are."""
@@ -85,40 +119,86 @@ class ModelStore:
         return array
 
     def _initial_weights(self) -> Floats:
-        weights = np.empty((self.size, self.task.layout.size), self.task.layout.dtype)
-        self.task.settings.init.fill(weights, self.task)
+        layout = self.task.layout
+        weights = aligned_empty((self.size, layout.size), layout.dtype)
+        self.task.settings.init.fill(weights, self.task.laid_out(is_packed=True))
+        for row in () if layout.is_packed else weights:
+            row[:] = self.from_packed(row)
         return weights
 
     def train(self, steps: Steps, sampler: Sampler | None = None) -> Array:
         """Take steps that are sorted by device, then time. Return which left finite weights."""
-        if not self.watchers:
-            return self._train(steps, sampler or self.task.sampler)
-        finite, turns = np.empty(len(steps), np.bool_), steps.turns()
-        for turn in range(turns.max(initial=-1) + 1):
-            due = steps[turns == turn]
-            before = self.weights[due.device]
-            finite[turns == turn] = self._train(due, sampler or self.task.sampler)
-            for watcher in self.watchers:
-                watcher(due, on_host(self.weights[due.device] - before))
+        sampler = sampler or self.task.sampler
+        if not self.is_guarded:
+            return self._train(steps, sampler)
+        finite, losses = np.empty(len(steps), np.bool_), np.full(self.size, np.nan)
+        for due in self._turns(steps):
+            take = partial(self._train, steps[due], sampler)
+            finite[due] = self.guarded(steps[due], take, losses)
         return finite
+
+    def _turns(self, steps: Steps) -> Iterator[Array]:
+        """Yield the places of steps of different devices, few enough to copy their rows."""
+        turns, most = steps.turns(), max(MOST_VALUES // self.task.layout.size, 1)
+        for due in np.split(np.argsort(turns, kind="stable"), np.bincount(turns).cumsum()[:-1]):
+            yield from (due[start : start + most] for start in range(0, len(due), most))
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether steps are judged by `learning.accept`, or followed by a probe."""
+        return bool(self.watchers) or self.task.held_out is not None
+
+    def guarded(self, steps: Steps, take: Callable[[], object], losses: Floats) -> Array:
+        """Have `take` do a step on each of some devices, undo those that do not help, and report.
+
+        `losses` holds the held-out loss of each device whose present weights have been judged.
+        """
+        held_out, accept, devices = self.task.held_out, self.task.settings.accept, steps.device
+        before = [array[self.put(devices)] for array in self.rows]
+        if held_out is not None and len(unjudged := devices[np.isnan(losses[devices])]):
+            losses[unjudged] = self.scores(held_out, unjudged)[:, 1]
+        take()
+        if held_out is not None and accept:
+            after = self.scores(held_out, devices)[:, 1]
+            better = self._are_finite(devices) & (after <= losses[devices] - accept.tolerance)
+            losses[devices[better]] = after[better]
+            self.accepted[devices] += better
+            worse = np.flatnonzero(~better)
+            for array, old in zip(self.rows, before, strict=True):
+                array[self.put(devices[worse])] = old[self.put(worse)]
+        for watcher in self.watchers:
+            watcher(steps, on_host(self.weights[self.put(devices)] - before[0]))
+        return self._are_finite(devices)
+
+    def _are_finite(self, devices: Array) -> Array:
+        return np.array([is_finite(self.weights[device]) for device in devices])
+
+    def is_finite(self, device: int, time: int) -> bool:
+        """Whether a row is finite. A GPU says yes, and tells `late_failures` if it was not."""
+        return is_finite(self.weights[device])
 
     def late_failures(self) -> list[tuple[int, int]]:
-        """Return the time and device of each step that `train` passed before it knew better."""
+        """Return the time and device of each step that a GPU has since found to be non-finite."""
         return []
 
+    def _rates(self, steps: Steps) -> Floats:
+        """Count the steps, and return their learning rates."""
+        before = self.steps_taken[steps.device] + steps.turns()
+        np.add.at(self.steps_taken, steps.device, 1)
+        return self.task.rates(steps.time, before)
+
     def _train(self, steps: Steps, sampler: Sampler) -> Array:
-        finite = np.empty(len(steps), np.bool_)
-        take = self._train_if_better if self._judge else self.executor.train
+        finite, rates, executor = np.empty(len(steps), np.bool_), self._rates(steps), self.executor
 
         def train_share(share: slice) -> None:
-            finite[share] = take(steps[share], sampler)
+            finite[share] = executor.train(steps[share], sampler, rates[share])
 
-        self._threads.run(train_share, self._shares(steps.device))
+        self._threads.run(train_share, self.shares(steps.device))
         return finite
 
-    def _shares(self, devices: Indices) -> list[slice]:
+    def shares(self, devices: Indices) -> list[slice]:
         """Cut only between devices, in shares that shrink so that the threads end together."""
-        least = 1 if self._judge else WORK_PER_SHARE // self.task.layout.size + 1
+        least = WORK_PER_SHARE // self.task.layout.size + 1
         shares, start = [], 0
         while start < len(devices):
             wanted = start + max((len(devices) - start) // (2 * self._threads.count - 1), least)
@@ -126,27 +206,12 @@ class ModelStore:
             shares.append(slice(start, start := stop))
         return shares
 
-    def _train_if_better(self, steps: Steps, sampler: Sampler) -> Array:
-        judge, accept = self._judge, self.task.settings.accept
-        assert judge and accept
-        losses: dict[int, float] = {}
-        for k, device in enumerate(steps.device.tolist()):
-            before = [array[device].copy() for array in self.rows]
-            if device not in losses:
-                losses[device] = judge(device).loss
-            (finite,) = self.executor.train(steps[k : k + 1], sampler)
-            if finite and (loss := judge(device).loss) <= losses[device] - accept.tolerance:
-                losses[device] = loss
-                self.accepted[device] += 1
-            else:
-                for array, old in zip(self.rows, before, strict=True):
-                    array[device] = old
-        return np.ones(len(steps), np.bool_)
-
     def scorer(self, samples: Samples) -> Callable[[int], Score]:
         """On the CPU: return a function from a device to its `Score` on `samples`."""
-        predict = self.executor.predictor(samples)
-        return lambda device: _score(predict(device), samples.labels)
+        if samples not in self._scorers:
+            predict, labels = self.executor.predictor(samples), samples.labels
+            self._scorers[samples] = lambda device: _score(predict(device), labels)
+        return self._scorers[samples]
 
     def scores(self, samples: Samples, devices: Array) -> Floats:
         """Return a row for each of `devices`: its accuracy and mean cross-entropy on `samples`."""
@@ -158,13 +223,15 @@ class ModelStore:
         self._threads.run(evaluate, range(len(devices)))
         return scores
 
-    def mix(self, contacts: Block, first: Pull, second: Pull, columns: range | None = None) -> None:
+    def mix(self, contacts: Block, first: MixingWeight, second: MixingWeight) -> None:
         """Move each end of each contact by its share of the way toward the other."""
-        mix(self.weights, contacts, first, second, self._threads, columns)
+        for span in self.task.layout.shared:
+            mix(self.weights, contacts, first, second, self._threads, range(span.start, span.stop))
 
     def pool(self, devices: Array, shares: Floats) -> None:
         """Give `devices` their mean, weighted by `shares`."""
-        pool(self.weights, devices, shares)
+        for span in self.task.layout.shared:
+            pool(self.weights[:, span], devices, shares)
 
     def reset_optimizers(self, devices: Array) -> None:
         self.rows.moments[devices] = 0

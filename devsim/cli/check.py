@@ -49,7 +49,7 @@ def _facts(size: "Estimate") -> dict[str, str]:
     import numpy as np
 
     from devsim.core.time import readable
-    from devsim.study.machine import readable_bytes
+    from devsim.core.units import readable_bytes
 
     facts = {
         "devices": f"{size.devices:,}",

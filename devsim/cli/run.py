@@ -14,8 +14,8 @@ from devsim.cli.console import Assignments, Jobs, Plugins, Quick, ScenarioName
 from devsim.core.errors import DevsimError
 
 if TYPE_CHECKING:
+    from devsim.reports.page import Section, Summary
     from devsim.results.manifest import Manifest
-    from devsim.results.report import Section, Summary
 
 log = logging.getLogger(__name__)
 

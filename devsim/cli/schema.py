@@ -8,7 +8,7 @@ from devsim.cli.console import Plugins
 
 def schema(plugin: Plugins = None) -> None:
     """Print the JSON Schema of a scenario, with which an editor checks and completes YAML."""
-    import devsim.results.paper  # noqa: F401  Registers the built-in kinds of figure.
+    import devsim.reports.paper  # noqa: F401  Registers the built-in kinds of figure.
     from devsim.scenario.json_schema import json_schema
     from devsim.study.plugins import load_installed
 

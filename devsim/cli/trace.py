@@ -13,8 +13,8 @@ from devsim.cli.recording import reads_trace
 from devsim.core.errors import InputError
 
 if TYPE_CHECKING:
-    from devsim.contacts.imports import Imported
     from devsim.contacts.recorded import Recorded
+    from devsim.contacts.trace import Imported
 
 app = typer.Typer(help="Look at, convert and fetch contact traces.", no_args_is_help=True)
 
@@ -47,7 +47,7 @@ def info(
     facts = summary(trace) | {"start": origin / 1e9, "rows": rows, "dropped": dropped}
     print(json.dumps(facts, indent=2) if as_json else _in_words(facts))
     if figure:
-        from devsim.results.trace_figure import save_trace_figure
+        from devsim.reports.trace_figure import save_trace_figure
 
         save_trace_figure(trace, source.file().name, figure)
 

@@ -13,6 +13,12 @@ Severs = Callable[[Indices, Indices], Array]
 """Whether each pair is kept from meeting."""
 
 
+def without_severed(contacts: Block, cuts: Sequence[Severs]) -> Block:
+    for severs in cuts:
+        contacts = contacts[~severs(contacts.first, contacts.second)]
+    return contacts
+
+
 class Severed(Network):
     """A network in which some pairs no longer meet."""
 
@@ -22,10 +28,7 @@ class Severed(Network):
         self._whole, self._cuts = whole, cuts
 
     def blocks(self, start: int = 0) -> Iterator[Block]:
-        for block in self._whole.blocks(start):
-            for severs in self._cuts:
-                block = block[~severs(block.first, block.second)]
-            yield block
+        return (without_severed(block, self._cuts) for block in self._whole.blocks(start))
 
     def links(self) -> StaticLinks:
         links = self._whole.links()

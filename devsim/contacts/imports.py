@@ -7,11 +7,10 @@ import time
 from contextlib import suppress
 from functools import cache as once
 from pathlib import Path
-from typing import NamedTuple
 
 from devsim.contacts.network import Block
 from devsim.contacts.readers.options import Recording
-from devsim.contacts.trace import Trace
+from devsim.contacts.trace import Imported, Trace
 from devsim.core import store
 from devsim.core.errors import InputError
 from devsim.core.locks import locked
@@ -22,16 +21,6 @@ SLOW = 2.0
 
 _LARGE_BYTES = 5 * 10**6
 _REMEMBERED = 3
-
-
-class Imported(NamedTuple):
-    trace: Trace
-    origin: int
-    """Time 0 on the file's own clock, in nanoseconds."""
-
-    rows: int
-    dropped: dict[str, int]
-    """How many of the rows were not used, by reason."""
 
 
 _recent: dict[str, Imported] = {}

@@ -93,5 +93,8 @@ class TableSource(Replayed):
         return whole, _cut(whole, duration, False, f"'{self.kind}'")
 
 
-contact_source = registrar(TableSource, "table")
-"""Make a kind of `contacts` of a function that takes a NumPy generator and returns a table."""
+contact_source = registrar(
+    TableSource,
+    "table",
+    "Register `function(random, ...)`, which returns contacts: a DataFrame or arrays `(t, i, j)`.",
+)

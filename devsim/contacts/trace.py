@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from joblib import cpu_count
@@ -188,3 +189,15 @@ def common_step(times: Times) -> int:
         if gap and (step == 0 or gap % step):
             step = math.gcd(step, gap)
     return step
+
+
+class Imported(NamedTuple):
+    """A trace that was read from a file."""
+
+    trace: Trace
+    origin: int
+    """Time 0 on the file's own clock, in nanoseconds."""
+
+    rows: int
+    dropped: dict[str, int]
+    """How many of the rows were not used, by reason."""

@@ -1,6 +1,5 @@
 """A trace as CSV, as Parquet, or as the connection events of the ONE simulator."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,14 +16,13 @@ from devsim.contacts.readers.intervals import merged
 from devsim.contacts.trace import Trace, in_order
 from devsim.core.arrays import Times
 from devsim.core.places import replacing
+from devsim.core.text import inert
 from devsim.core.time import SECOND
-
-_FORMULA = re.compile(r"^(?=[-=+@])(?!-\d+$)")
 
 
 def write_csv(trace: Trace, origin: int, path: Path) -> None:
     """Write the rows of `_table`. A name that ends in .gz, .bz2 or .zst is compressed."""
-    _write_text(_table(trace, origin, _inert(trace.ids)), path)
+    _write_text(_table(trace, origin, [*map(inert, trace.ids)]), path)
 
 
 def write_parquet(trace: Trace, origin: int, path: Path) -> None:
@@ -53,7 +51,7 @@ def write_one(trace: Trace, path: Path, hosts: Path) -> None:
         "state": pc.if_else(order < len(spans), "up", "down"),
     }
     _write_text(pa.table(events), path, include_header=False, delimiter=" ", quoting_style="none")
-    _write_text(pa.table({"host": np.arange(trace.size), "id": _inert(trace.ids)}), hosts)
+    _write_text(pa.table({"host": np.arange(trace.size), "id": [*map(inert, trace.ids)]}), hosts)
 
 
 def _table(trace: Trace, origin: int, ids: Sequence[str]) -> Any:
@@ -74,11 +72,6 @@ def _spans(contacts: Block) -> Block:
 def _seconds(time: Times) -> Any:
     whole, rest = np.divmod(time, SECOND)
     return whole + rest / SECOND if rest.any() else whole
-
-
-def _inert(ids: Sequence[str]) -> list[str]:
-    """Put an apostrophe before what a spreadsheet would run as a formula. Readers remove it."""
-    return [_FORMULA.sub("'", name) for name in ids]
 
 
 def _write_text(table: Any, path: Path, **options: object) -> None:

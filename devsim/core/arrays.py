@@ -1,6 +1,7 @@
 """Array types, and the decorator for hot loops."""
 
 import hashlib
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def on_host(array: Any) -> Array:
     """Return a NumPy array as it is, or a tensor as one, which waits for the GPU that holds it."""
     return array if isinstance(array, np.ndarray) else cast(Array, array.cpu().numpy())
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Return an array that starts on a cache line, on which a library's rounding can depend."""
+    size = math.prod(shape) * dtype.itemsize
+    spare = np.empty(size + 64, np.uint8)
+    return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
+def aligned_copy(array: Array) -> Array:
+    copy = aligned_empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
 
 
 def kernel(function: Function) -> Function:

@@ -41,6 +41,8 @@ class Fingerprint(NamedTuple):
     """The modules of the user's that the values reach."""
     packages: set[str]
     """The installed packages that they reach, whose insides are not followed."""
+    names: set[str]
+    """The global and attribute names in the user's functions."""
     values: Values
     """What the user's modules and classes hold of them, for a worker to take over."""
     problem: str
@@ -57,7 +59,12 @@ def fingerprint(value: object) -> Fingerprint:
         hashed.update(uuid.uuid4().bytes)
     packages = pickler.packages - sys.stdlib_module_names - {"devsim"}
     return Fingerprint(
-        sources.digest(hashed.digest()), pickler.modules, packages, pickler.values, problem
+        sources.digest(hashed.digest()),
+        pickler.modules,
+        packages,
+        pickler.names,
+        pickler.values,
+        problem,
     )
 
 
@@ -66,6 +73,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file, protocol=5)
         self.modules: set[str] = set()
         self.packages: set[str] = set()
+        self.names: set[str] = set()
         self.values: Values = {}
 
     def persistent_id(self, value: object) -> object:
@@ -154,6 +162,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return [module, function.__qualname__, inside]
         codes = list(_nested(function.__code__))
         names = sorted({name for code in codes for name in code.co_names})
+        self.names.update(names)
         used = [
             (name, function.__globals__[name]) for name in names if name in function.__globals__
         ]

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pydantic import create_model
 
@@ -12,18 +12,25 @@ from devsim.core.settings import Component
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def registrar(
-    base: type[Component], method: str
-) -> Callable[[str], Callable[[Function], Function]]:
+class Registrar(Protocol):
+    def __call__(self, kind: str, **traits: Any) -> Callable[[Function], Function]: ...
+
+
+def registrar(base: type[Component], method: str, doc: str) -> Registrar:
     """Return a decorator that makes a function the `method` of a new kind below `base`.
 
     The function takes the method's arguments. Its further parameters become the kind's keys.
+    Keywords given to the decorator set class variables of `base`.
     """
     given = len(inspect.signature(getattr(base, method)).parameters) - 1
 
-    def named(kind: str) -> Callable[[Function], Function]:
+    def named(kind: str, **traits: Any) -> Callable[[Function], Function]:
         if not isinstance(kind, str):
             raise InputError('The decorator needs a name for the kind, as in @...("my_kind").')
+        for name in traits.keys() - base.__class_vars__:
+            raise InputError(
+                f"This decorator takes no '{name}'. Keys are the function's parameters."
+            )
 
         def register(function: Function) -> Function:
             keys = _keys(function, given)
@@ -31,7 +38,9 @@ def registrar(
             def call(self: Component, *arguments: Any) -> Any:
                 return function(*arguments, **{name: getattr(self, name) for name in keys})
 
-            calling: Any = type(base.__name__, (base,), {method: call, "__module__": __name__})
+            call.__wrapped__ = function  # type: ignore[attr-defined]
+            members = {method: call, "__module__": __name__, **traits}
+            calling: Any = type(base.__name__, (base,), members)
             create_model(
                 getattr(function, "__name__", kind),
                 __base__=calling,
@@ -44,6 +53,7 @@ def registrar(
 
         return register
 
+    named.__doc__ = doc
     return named
 
 

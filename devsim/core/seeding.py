@@ -3,7 +3,7 @@
 import random
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 
@@ -23,6 +23,11 @@ def seeded_without_torch(key: int) -> Iterator[None]:
         finally:
             random.setstate(python)
             _NUMPY.set_state(numpy)
+
+
+def held() -> AbstractContextManager[object]:
+    """Return a context in which no other run has the generators seeded."""
+    return _LOCK
 
 
 def next_draws() -> tuple[float, float]:

@@ -56,6 +56,11 @@ Seed = Annotated[
 ]
 
 
+def added_later(default: Any, **limits: Any) -> Any:
+    """Return a field that stays out of dumps at its default, so that stored runs keep their ids."""
+    return Field(default, exclude_if=lambda given: given == default, **limits)
+
+
 class Settings(BaseModel):
     """An immutable group of scenario keys. The docstring under a field describes its key."""
 

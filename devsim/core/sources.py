@@ -57,7 +57,7 @@ def is_users(name: str) -> bool:
     if package == "__main__":
         return True
     if place := _place(sys.modules.get(name)) or _place_on_path(package):
-        return _is_users_place(place)
+        return is_users_file(place)
     return package not in sys.stdlib_module_names
 
 
@@ -78,10 +78,14 @@ def _place_on_path(name: str) -> str | None:
 
 
 @cache
-def _is_users_place(place: str) -> bool:
+def is_users_file(place: str) -> bool:
     path = Path(place)
     is_installed = bool({"site-packages", "dist-packages"} & set(path.parts))
-    return not (is_installed or {_STANDARD_LIBRARY, _PACKAGE} & set(path.parents))
+    return not (
+        is_installed
+        or place.startswith("<frozen")
+        or {_STANDARD_LIBRARY, _PACKAGE} & set(path.parents)
+    )
 
 
 def users_files() -> dict[str, Path]:
@@ -89,7 +93,7 @@ def users_files() -> dict[str, Path]:
     return {
         name: Path(place)
         for name, module in list(sys.modules.items())
-        if (place := _place(module)) and _is_users_place(place)
+        if (place := _place(module)) and is_users_file(place)
         if module is not sys.modules.get("__main__")
     }
 

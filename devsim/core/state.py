@@ -11,7 +11,7 @@ from devsim.core.arrays import Array
 class State:
     """The arrays of one run. Saving, resuming and forking all come down to copying them.
 
-    Each part of a simulation claims its arrays by name as it is built, and updates them in place.
+    Each part of a simulation asks for its arrays by name as it is built, and updates them in place.
     It gets the inherited array if there is one, and otherwise makes a new one.
     """
 
@@ -30,6 +30,11 @@ class State:
     def zeros(self, name: str, shape: int | tuple[int, ...], dtype: DTypeLike = np.int64) -> Array:
         return self.get_or_create(name, lambda: np.zeros(shape, dtype))
 
-    def drop_unclaimed(self) -> None:
+    def inherited(self, prefix: str) -> dict[str, Array]:
+        """Return the inherited arrays that nothing has claimed yet, by the rest of their names."""
+        found = self._inherited.items()
+        return {name.removeprefix(prefix): a for name, a in found if name.startswith(prefix)}
+
+    def drop_unused(self) -> None:
         """Free what was inherited for parts that this run does not have."""
         self._inherited.clear()

@@ -1,4 +1,6 @@
-"""Bytes to text."""
+"""Text as it comes from files, and as it goes into spreadsheets."""
+
+import re
 
 import charset_normalizer
 
@@ -9,3 +11,8 @@ ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 def decoded(content: bytes) -> charset_normalizer.CharsetMatch | None:
     """Return the text and its encoding, or None if this is no text."""
     return charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS).best()
+
+
+def inert(text: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula. Readers remove it."""
+    return re.sub(r"^(?=\s*[-=+@])(?!-\d+$)", "'", text)

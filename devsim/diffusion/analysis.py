@@ -14,7 +14,13 @@ from devsim.core.errors import InputError
 from devsim.core.streams import Streams
 from devsim.core.time import SECOND, Duration
 from devsim.diffusion.averaging import Averaging
-from devsim.diffusion.ipr import default_columns, initial_state, read_ipr, time_to_reach
+from devsim.diffusion.ipr import (
+    default_columns,
+    initial_state,
+    ipr_readings,
+    read_ipr,
+    time_to_reach,
+)
 from devsim.diffusion.laplacian import kernel_of
 
 Time = str | float
@@ -96,16 +102,16 @@ class Diffusion:
 
     def ipr(self, times: Iterable[Time | None]) -> pd.DataFrame:
         """Return `ipr` (the mean over devices), `ipr_excess` and the sketch's `ipr_error`."""
-        state, moments = self._state(), self._times(times)
-        readings = (read_ipr(state) for _ in self._rule.forward(state, self.network, moments))
-        rows = [(r.excess + 1 / len(state), r.excess, r.error) for r in readings]
+        moments = self._times(times)
+        readings = ipr_readings(self.network, moments, self._rule, self._columns, self._streams)
+        rows = [(r.excess + 1 / self.network.size, r.excess, r.error) for r in readings]
         return self._table(rows, moments, ["ipr", "ipr_excess", "ipr_error"])
 
     def ipr_by_device(self, at: Time | None = None) -> pd.Series:
         """Return each model's IPR: one over the effective number of sources in it (Eq. 5)."""
-        state = self._state()
-        next(self._rule.forward(state, self.network, [self._time(at)]))
-        return pd.Series(read_ipr(state).devices + 1 / len(state), self._ids, name="ipr")
+        times = [self._time(at)]
+        (reading,) = ipr_readings(self.network, times, self._rule, self._columns, self._streams)
+        return pd.Series(reading.devices + 1 / self.network.size, self._ids, name="ipr")
 
     def ipr_by_source(self, at: Time | None = None) -> pd.Series:
         """Return each source's IPR: one over the effective number of models that it reached."""

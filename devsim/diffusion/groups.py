@@ -7,7 +7,7 @@ from devsim.core.arrays import Array, Floats, Indices, Integers, kernel
 
 
 def as_exchanges(contacts: Block, devices: int) -> tuple[Block, Floats, Floats]:
-    """Return the contacts and pulls with which `mix` gives every group its mean.
+    """Return the contacts and weights with which `mix` gives every group its mean.
 
     The instants take effect in the order in which they come. The times returned mean nothing.
     """
@@ -25,11 +25,11 @@ def as_exchanges(contacts: Block, devices: int) -> tuple[Block, Floats, Floats]:
     last = np.diff(hubs, append=-1) != 0
     hubs, members = np.append(hubs, hubs[~last]), np.append(members, members[~last])
     copies = len(hubs) - len(last)
-    hub_pull = np.append(1 / gathered, np.zeros(copies))
-    member_pull = np.append(last * (1 - 1 / gathered), np.ones(copies))
+    hub_weight = np.append(1 / gathered, np.zeros(copies))
+    member_weight = np.append(last * (1 - 1 / gathered), np.ones(copies))
     order = np.argsort(hubs, kind="stable")
     first, second = ((nodes[end[order]] % devices).astype(np.int32) for end in (hubs, members))
-    return Block(hubs[order], first, second), hub_pull[order], member_pull[order]
+    return Block(hubs[order], first, second), hub_weight[order], member_weight[order]
 
 
 def pool(rows: Floats, devices: Array, shares: Floats) -> None:

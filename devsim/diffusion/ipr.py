@@ -6,7 +6,7 @@ times K columns of random signs over sqrt(K). Either way a row's sum of squares 
 IPR less 1/N, with no cancellation, under any rule that moves models toward each other.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,15 +35,6 @@ class Ipr(NamedTuple):
 
     devices: Floats
     """Each device's IPR - 1/N."""
-
-
-class IprCurve(NamedTuple):
-    """The fields of `Ipr`, with a first axis for `time`."""
-
-    time: Times
-    excess: Floats
-    error: Floats
-    devices: Floats
 
 
 def default_columns(size: int) -> int | None:
@@ -84,22 +75,21 @@ def _sums_of_squares(state: Floats) -> tuple[Floats, Floats]:
     return by_row, by_column
 
 
-def ipr_curve(
+def ipr_readings(
     network: Network,
     times: Sequence[int] | Times,
     rule: Averaging = EQUAL_AVERAGING,
     columns: int | None = None,
     streams: Streams | None = None,
-) -> IprCurve:
-    """Return the IPR at each of `times`, which are rising nanoseconds.
+) -> Iterator[Ipr]:
+    """Yield the IPR at each of `times`, which are rising nanoseconds.
 
     It is exact up to `EXACT_UP_TO` devices, unless `columns` asks for a sketch. `streams` draws
     the sketch's signs.
     """
     columns = columns or default_columns(network.size)
     state = initial_state(network.size, columns, streams or Streams(0))
-    readings = [read_ipr(state) for _ in rule.forward(state, network, times)]
-    return IprCurve(np.asarray(times, np.int64), *map(np.array, zip(*readings, strict=True)))
+    return (read_ipr(state) for _ in rule.forward(state, network, times))
 
 
 def time_to_reach(excess: float, state: Floats, network: Network, rule: Averaging) -> int | None:

@@ -12,7 +12,7 @@ from devsim.contacts.network import Block
 from devsim.core.arrays import Floats, Indices, kernel
 from devsim.core.threads import Threads
 
-Pull = float | Floats
+MixingWeight = float | Floats
 """How far a device moves toward its peer: one number for all contacts, or one for each."""
 
 TILE_BYTES = 4096
@@ -29,24 +29,26 @@ FETCHED_BYTES = 4 * LINE_BYTES
 def mix(
     rows: Floats,
     contacts: Block,
-    first: Pull,
-    second: Pull,
+    first: MixingWeight,
+    second: MixingWeight,
     threads: Threads,
     columns: range | None = None,
 ) -> None:
-    """Apply `row += pull * (peer's row - row)` to both ends of each contact, in order, in place.
+    """Apply `row += weight * (peer's row - row)` to both ends of each contact, in order, in place.
 
     Both ends start from what they held before the contact. The result does not depend on the
     number of threads, nor on how the contacts are cut into blocks.
     """
-    pulls = [np.broadcast_to(np.asarray(p, rows.dtype), len(contacts)) for p in (first, second)]
+    mixing_weights = [
+        np.broadcast_to(np.asarray(p, rows.dtype), len(contacts)) for p in (first, second)
+    ]
     width = TILE_BYTES // rows.itemsize
 
     mixed = range(rows.shape[1]) if columns is None else columns
 
     def replay(share: slice) -> None:
         own = mixed[share]
-        _replay(rows, own.start, own.stop, width, contacts.first, contacts.second, *pulls)
+        _replay(rows, own.start, own.stop, width, contacts.first, contacts.second, *mixing_weights)
 
     threads.run(replay, threads.shares(len(mixed), least=width))
 
@@ -59,8 +61,8 @@ def _replay(
     width: int,
     first: Indices,
     second: Indices,
-    first_pull: Floats,
-    second_pull: Floats,
+    first_weight: Floats,
+    second_weight: Floats,
 ) -> None:
     one = rows.dtype.type(1)
     for left in range(start, stop, width):
@@ -73,7 +75,7 @@ def _replay(
                 _prefetch(address + first[soon] * rows.strides[0])
                 _prefetch(address + second[soon] * rows.strides[0])
             own, peer = rows[first[k], left:right], rows[second[k], left:right]
-            a, b = first_pull[k], second_pull[k]
+            a, b = first_weight[k], second_weight[k]
             for column in range(len(own)):
                 x, y = own[column], peer[column]
                 own[column] = (one - a) * x + a * y

@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from devsim.core.errors import InputError
-from devsim.core.settings import Settings
+from devsim.core.settings import Settings, added_later
 from devsim.core.time import Duration, Interval
 
 _RATE = re.compile(r"(\d+\.?\d*(?:[eE][+-]?\d+)?) *([kKmMgG]?)(b|B|(?i:bits?|bytes?))(?i:/s|ps)")
@@ -95,6 +95,8 @@ class Policy(Settings):
 
     A server's round is a merge. This has no effect under `isolated` and `central`, which have none.
     """
+    talk_while_training: bool = added_later(False)
+    """Let a device's radio and its training go on at once, as in asynchronous SGD."""
 
 
 class Conditions(Settings):

@@ -1,94 +1,110 @@
-"""The SimPy environment of one run, and the points at which it stops for the plan to run."""
+"""One run under way: its processes, its work, and the scheduler of rounds, impulses and probes."""
 
 import weakref
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
-from simpy import Environment, Event
 
-from devsim.backends.population import Population
-from devsim.core.arrays import Array
+from devsim.backends.accelerators import Accelerator
+from devsim.backends.runner import Runner
+from devsim.contacts.network import Block
+from devsim.core.arrays import Array, on_host
 from devsim.core.errors import InputError
 from devsim.core.time import NEVER
+from devsim.engine.actors import Actors, LimitedActors
 from devsim.engine.conditions import Conditions
-from devsim.engine.device import Device, set_clocks
+from devsim.engine.device import Device
+from devsim.engine.feed import ContactFeed
 from devsim.engine.impulse import Impulse, Perturbation
+from devsim.engine.interventions import InterventionEffects
 from devsim.engine.links import LinkModel
 from devsim.engine.log import Log
 from devsim.engine.probe import Probe, Reading
-from devsim.engine.work import WorkQueue
+from devsim.engine.status import Status
+from devsim.engine.timeline import Timeline
+from devsim.engine.work import ImmediateWork, WorkQueue
 from devsim.learning.minibatches import Steps
 
-PLANNED_CONTACTS = 500_000
-PLANNED_STEPS = 20_000
-PLANNED_STEPS_PER_DEVICE = 20
-"""About how much the plan holds before it runs, unless something reads the models sooner."""
+if TYPE_CHECKING:
+    from devsim.backends.hooks import HookRunner
+
+QUEUED_CONTACTS = 500_000
+QUEUED_STEPS = 20_000
+QUEUED_STEPS_PER_DEVICE = 20
+"""About how much work is queued before it is done, unless something reads the models sooner."""
+IMMEDIATE_SHARE = 0.05
+"""Of that, where work is not queued, so that progress is still reported often."""
 
 
 class Engine:
-    """Built from the population's state alone, so building it again is how a run resumes or forks.
-
-    At one instant come contacts, training steps, a protocol's round, the impulse, then probes.
-    """
+    """Built from the run's state alone, so building it again is how a run resumes or forks."""
 
     def __init__(
         self,
-        population: Population,
+        runner: Runner,
         conditions: Conditions,
         probes: Sequence[Probe],
         impulse: Impulse | None,
-        away: Array,
+        effects: InterventionEffects,
+        feed: ContactFeed,
         log: Log,
     ) -> None:
-        self.population = population
-        self._log = log
-        self._impulse = impulse
+        self.population = population = runner.population
+        self._runner, self._impulse, self._effects, self.feed, self._log = (
+            runner,
+            impulse,
+            effects,
+            feed,
+            log,
+        )
         self._owners: dict[str, Probe] = {}
         """The probe that records each metric."""
         end, rounds = population.network.end, population.protocol.round_interval
         self._probes = [(probe, probe.times(end, rounds)) for probe in probes]
-        each = population.models.task.settings.clock.steps if population.has_models else 1
-        links = (
-            LinkModel(conditions, population, each, away)
-            if LinkModel.is_needed(conditions, population, away)
-            else None
-        )
-        self._queue = WorkQueue(population, links, each)
-        population.protocol.attach(population)
         for probe in probes:
             probe.attach(population, impulse)
-        self._env = Environment(initial_time=population.now + 1)
-        self._start(_replay(self._env, population, self._queue))
-        steps_rate = each * self._start_devices()
-        contact_rate = population.network.expected_contacts() / max(population.network.end, 1)
-        steps = max(PLANNED_STEPS, PLANNED_STEPS_PER_DEVICE * population.size)
-        self._stride = (
-            int(1 / max(contact_rate / PLANNED_CONTACTS, steps_rate / steps, 1 / NEVER)) + 1
-        )
+        for name in ("contacts", *["train_steps", "bytes"] * population.has_models):
+            population.counter(name)
+        self._timeline, self._work = Timeline(population.now + 1), WorkQueue(runner)
+        weakref.finalize(self, self._timeline.close)
+        self._limits: tuple[LinkModel, Status] | None = None
+        with runner.running():
+            steps_rate = self._actors(conditions).start()
+        self._record()
+        contact_rate = population.network.expected_contacts() / max(end, 1)
+        steps = max(QUEUED_STEPS, QUEUED_STEPS_PER_DEVICE * population.size)
+        share = IMMEDIATE_SHARE if isinstance(self._work, ImmediateWork) else 1
+        rate = max(contact_rate / QUEUED_CONTACTS, steps_rate / steps, 1 / NEVER)
+        self._stride = int(share / rate) + 1
+
+    def _actors(self, conditions: Conditions) -> Actors:
+        """Once a run has had limits it keeps their model: exchanges may be under way."""
+        population, runner, away = self.population, self._runner, self._effects.away
+        takes_time = population.has_models and population.models.task.settings.step_time
+        was_limited = "links/peer" in population.state
+        if conditions.is_ideal and not (takes_time or away.any() or was_limited):
+            return Actors(population, self._timeline, self._work)
+        if not isinstance(runner, Accelerator):
+            self._work = ImmediateWork(cast("HookRunner", runner))
+        status = Status(conditions, population, away)
+        actors = LimitedActors(conditions, population, self._timeline, self._work, status)
+        if isinstance(runner, Accelerator):
+            runner.exchange_time = actors.links.exchange_time(
+                runner.exchange_bytes * population.has_models
+            )
+        self._limits = actors.links, status
+        return actors
 
     @cached_property
     def devices(self) -> list[Device]:
         return [Device(self.population, index) for index in range(self.population.size)]
 
-    def _start_devices(self) -> float:
-        """Start a process for each device that has data. Return their ticks per nanosecond."""
-        population = self.population
-        if not population.has_models:
-            return 0.0
-        task = population.models.task
-        intervals = task.settings.clock.intervals(population.size, population.streams)
-        learners = np.flatnonzero(task.holdings.size)
-        clocks = set_clocks(population, intervals)
-        for index in learners.tolist():
-            interval = float(intervals[index])
-            self._start(self.devices[index].live(self._env, self._queue, clocks, interval))
-        return float(np.sum(1 / intervals[learners]))
-
-    def _start(self, process: Generator[Event]) -> None:
-        self._env.process(process)
-        # SimPy's cycles would otherwise keep the store alive until the garbage collector came by.
-        weakref.finalize(self, process.close)
+    def arrays(self) -> dict[str, Array]:
+        """Return the whole state. Arrays on the host are the run's own, and not copies."""
+        state = {name: on_host(array) for name, array in self.population.state.arrays.items()}
+        return state | self._runner.arrays() | (self._limits[0].arrays() if self._limits else {})
 
     def begin(self) -> None:
         """Do what precedes all events."""
@@ -99,21 +115,60 @@ class Engine:
         population = self.population
         while (start := population.now) < until:
             stop = min(until, start + self._stride, self._next_appointment())
-            self._env.run(until=stop + 1)
-            self._queue.run(stop, lambda done: progress(start + done * (stop - start)))  # noqa: B023
-            population.now = stop
-            if stop > 0:
-                if (interval := population.protocol.round_interval) and stop % interval == 0:
-                    self._queue.hold_round()
+            with self._runner.running():
+                self._run_through(stop, lambda done: progress(start + done * (stop - start)))  # noqa: B023
+                population.check_finite()
+                population.now = stop
+                if stop and (every := population.protocol.round_interval) and stop % every == 0:
+                    self._hold_round()
+            if stop:
                 self._observe(stop)
             progress(stop)
 
+    def _run_through(self, stop: int, progress: Callable[[float], None]) -> None:
+        """Over ideal links, whole blocks of contacts go to the queue with no event for each."""
+        population = self.population
+        blocks = [kept for block in self.feed.until(stop) if (kept := self._effects.uncut(block))]
+        population.counter("contacts")[0] += sum(map(len, blocks))
+        blocks = blocks if population.protocol.uses_contacts else []
+        if self._limits:
+            self._timeline.start(self._limits[0].replay(Block.join(blocks)))
+        self._timeline.run_through(stop)
+        sent = self._work.run([] if self._limits else blocks, progress)
+        self._count_bytes(0 if self._limits else sent)
+        self._runner.catch_up(stop)
+        self._record()
+
+    def _hold_round(self) -> None:
+        population = self.population
+        self._count_bytes(self._runner.hold_round())
+        population.reset_optimizers(np.flatnonzero(population.online))
+        population.check_finite()
+        if self._limits:
+            self._limits[1].note_round()
+
+    def _count_bytes(self, sent: int) -> None:
+        if self.population.has_models:
+            self.population.counter("bytes")[0] += sent
+
+    def _record(self) -> None:
+        population = self.population
+        for part in self._limits or ():
+            part.record()
+        if population.has_models and population.models.task.settings.accept:
+            population.counter("accepted_steps")[0] = population.models.accepted.sum()
+
     def perturb(self, perturbation: Perturbation) -> None:
         """Change a model now. To probes that follow the impulse, it is one more training step."""
-        device, change = perturbation.apply(self.population)
+        device, change = self._apply(perturbation)
         step = Steps(np.array([self.population.now]), np.array([device], np.int32), np.array([0]))
         for watcher in self.population.models.watchers:
             watcher(step, change[None])
+
+    def _apply(self, perturbation: Perturbation) -> tuple[int, Array]:
+        device, change = perturbation.apply(self.population)
+        self._runner.on_impulse(device)
+        return device, change
 
     def _next_appointment(self) -> int:
         now, interval = max(self.population.now, 0), self.population.protocol.round_interval
@@ -129,7 +184,7 @@ class Engine:
     def _observe(self, time: int) -> None:
         population = self.population
         if self._impulse and self._impulse.at == time:
-            changed = self._impulse.apply(population)
+            changed = self._apply(self._impulse)
             for probe, _ in self._probes:
                 probe.on_impulse(population, *changed)
         due = [probe for probe, times in self._probes if times[times.searchsorted(time)] == time]
@@ -158,11 +213,3 @@ class Engine:
                 f"The probe '{probe.kind}' records '{metric}', and {other}. Their readings could "
                 "not be told apart: give one metric another name."
             )
-
-
-def _replay(env: Environment, population: Population, queue: WorkQueue) -> Generator[Event]:
-    """Hand the plan each block of contacts when its time comes."""
-    for block in population.network.blocks(population.now + 1):
-        if block:
-            yield env.timeout(int(block.time[0]) - env.now)
-            queue.blocks.append(block)

@@ -26,15 +26,15 @@ class Perturbation(Settings):
     def apply(self, population: Population) -> tuple[int, Floats]:
         """Add the init's impulse, or a random one. Return the device and the change."""
         device, task = self.target(population.network), population.models.task
-        change, size = task.settings.init.impulse(task), self.size
+        change, size = task.settings.init.impulse(task.laid_out(is_packed=True)), self.size
         if change is None:
             change, size = np.zeros(task.layout.size), size or 1.0
             random = population.streams.generator("impulse", device, max(population.now, 0))
             change[: task.layout.parameter_count] = random.normal(size=task.layout.parameter_count)
         if size:
             change = change * (size / np.linalg.norm(change))
+        change = population.models.from_packed(change)
         population.models.weights[device] += population.models.put(change)
-        population.protocol.on_impulse(population, device)
         return device, change
 
 

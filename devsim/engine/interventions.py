@@ -6,8 +6,8 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from devsim.contacts.altered import Severed, Severs, shuffled_after
-from devsim.contacts.network import Network
+from devsim.contacts.altered import Severed, Severs, shuffled_after, without_severed
+from devsim.contacts.network import Block, Network
 from devsim.contacts.shuffles import Shuffle
 from devsim.core.arrays import Array
 from devsim.core.errors import InputError
@@ -61,27 +61,39 @@ class Intervention(Settings):
 class InterventionEffects(NamedTuple):
     """What the interventions so far have done to who can meet whom."""
 
-    network: Network
+    original: Network
+    """Devices are selected on this, so that a selector always names the same ones."""
+    shuffled: Network
+    cuts: tuple[Severs, ...]
     away: Array
+    has_impulse: bool = False
 
+    @classmethod
+    def of(cls, done: Sequence[Intervention], network: Network, streams: Streams) -> Self:
+        effects = cls(network, network, (), np.zeros(network.size, np.bool_))
+        for change in done:
+            effects = effects.after(change, streams)
+        return effects
 
-def effects_of(
-    done: Sequence[Intervention], original: Network, streams: Streams
-) -> InterventionEffects:
-    """Devices are selected on the original network, so a selector always names the same ones."""
-    network, away = original, np.zeros(original.size, np.bool_)
-    cuts: list[Severs] = []
-    for change in done:
+    def after(self, change: Intervention, streams: Streams) -> Self:
+        original, network, cuts, away, has_impulse = self
         if change.offline:
-            away |= change.offline.mask(original, streams)
+            away = away | change.offline.mask(original, streams)
         if change.online:
-            away &= ~change.online.mask(original, streams)
+            away = away & ~change.online.mask(original, streams)
         if change.reconnect:
-            cuts = []
+            cuts = ()
         if change.cut:
-            cuts.append(change.cut.severs(original, streams))
+            cuts = (*cuts, change.cut.severs(original, streams))
         if change.shuffle:
             network = shuffled_after(network, change.at, change.shuffle, streams)
         if change.impulse:
             change.impulse.target(original)
-    return InterventionEffects(Severed(network, cuts) if cuts else network, away)
+        return type(self)(original, network, cuts, away, has_impulse or bool(change.impulse))
+
+    @property
+    def network(self) -> Network:
+        return Severed(self.shuffled, self.cuts) if self.cuts else self.shuffled
+
+    def uncut(self, contacts: Block) -> Block:
+        return without_severed(contacts, self.cuts)

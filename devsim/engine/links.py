@@ -1,24 +1,25 @@
-"""The link model: which contacts become merges, and which ticks become steps.
-
-None of it depends on weights, so it runs over a whole slice of events before the arithmetic.
-At one instant: contacts prolong their pair's exchange, exchanges end, contacts start new ones,
-and clocks tick. A device is offline from the instant at which it leaves.
-"""
+"""The link model: which contacts become exchanges, how long they hold a radio, and how they end."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Generator
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
+from simpy import Event
 
-from devsim.backends.population import ONLINE, Population
+from devsim.backends.pairs import contact_key
+from devsim.backends.population import Population
 from devsim.contacts.network import Block, Network
-from devsim.core.arrays import Array, Floats, Indices, Integers, Times, kernel
+from devsim.core.arrays import Array, kernel
 from devsim.core.errors import InputError
-from devsim.core.streams import subkey, uniform
-from devsim.core.time import LONGEST, NEVER, SECOND
+from devsim.core.streams import uniform
+from devsim.core.time import LONGEST, SECOND
 from devsim.engine.conditions import Conditions, Energy
-from devsim.learning.minibatches import Steps
-from devsim.protocols.pairs import contact_key
+from devsim.engine.status import Status
+from devsim.engine.timeline import CONTACTS, EXCHANGE_ENDS, Timeline
+from devsim.engine.work import WorkQueue
 
 COUNTS = (
     "exchanges_started",
@@ -27,139 +28,163 @@ COUNTS = (
     "contacts_refused",
     "bytes",
 )
-STARTED, FINISHED, FAILED, REFUSED, BYTES = range(len(COUNTS))
-
-
-class _Rules(NamedTuple):
-    exchange_bytes: float
-    latency: int
-    exchange_time: int
-    loss: float
-    loss_key: int
-    cooldown: int
-    train_after_merge: bool
-    per_byte: float
-    per_tick: float
-    budget: float
-    mean_online: float
-    mean_offline: float
-    churn_key: int
-
-
-class _Devices(NamedTuple):
-    peer: Integers
-    """Whom each device is exchanging with, or -1. The next three describe that exchange."""
-    began: Times
-    finish: Times
-    parting: Times
-    has_merged: Array
-    spent: Floats
-    spell: Integers
-    """How often each has left or returned. An even number means online."""
-    spell_end: Times
-    away: Array
-    """Whether an intervention keeps each offline."""
-
-
-class _Slice(NamedTuple):
-    """What one pass writes."""
-
-    counts: Floats
-    merges: Integers
-    """Rows of (time, first, second), the first `merged[0]` of which are filled."""
-    merged: Integers
-    pairs: Integers
-    """The sorted codes of the pairs that may be cooling down, and when each is ready again."""
-    ready: Times
 
 
 class LinkModel:
-    """Stands between what could happen and the plan of what does."""
-
-    @staticmethod
-    def is_needed(conditions: Conditions, population: Population, away: Array) -> bool:
-        """Once there has been one, it stays: exchanges may be under way, and counts go on."""
-        return not conditions.is_ideal or bool(away.any()) or "gate/peer" in population.state
+    """An exchange holds the radios of both its devices, from a contact until it ends."""
 
     def __init__(
-        self, conditions: Conditions, population: Population, steps_per_tick: int, away: Array
+        self,
+        conditions: Conditions,
+        population: Population,
+        status: Status,
+        timeline: Timeline,
+        work: WorkQueue,
     ) -> None:
-        self._population = population
-        self._rules = _rules(conditions, population, steps_per_tick)
+        self._population, self._status, self._timeline, self._work = (
+            population,
+            status,
+            timeline,
+            work,
+        )
+        self._links, self._energy = conditions.links, conditions.energy or Energy()
+        self._cooldown = int(conditions.policy.cooldown)
+        self._training_is_busy = not conditions.policy.talk_while_training
         self._contact_duration = contact_duration(conditions, population.network)
-        self._counts_energy = conditions.energy is not None
-        state, size = population.state, population.size
-        self._devices = _Devices(
-            state.get_or_create("gate/peer", lambda: np.full(size, -1)),
-            state.zeros("gate/began", size),
-            state.zeros("gate/finish", size),
-            state.zeros("gate/parting", size),
-            state.zeros("gate/has_merged", size, np.bool_),
-            state.zeros("gate/spent", size, np.float64),
-            *self._spells(conditions),
-            away,
-        )
-        peer, parting = self._devices.peer, self._devices.parting
-        parting[(peer >= 0) & (away | away[peer])] = population.now
-        state.zeros("gate/cooling", (2, 0))
-        if population.now < 0 and population.protocol.round_interval:
-            self.note_round()  # Training begins with the server's first model.
-        self._counts_online = bool(conditions.churn or away.any()) or population.counts_online
-        self._record(np.zeros(len(COUNTS)))
+        self._loss_key = population.streams.key("loss")
+        self._counts = dict.fromkeys(COUNTS, 0)
+        pairs, ready = population.state.zeros("links/cooling", (2, 0)).tolist()
+        self._ready: dict[int, int] = dict(zip(pairs, ready, strict=True)) if self._cooldown else {}
+        """When each pair that is cooling down may start again."""
+        self.record()
 
-    def note_round(self) -> None:
-        self._devices.has_merged[self._population.online] = True
+    def exchange_time(self, size: int) -> int:
+        links = self._links
+        sending = math.ceil(8 * size * SECOND / links.bandwidth) if links.bandwidth else 0
+        return min(links.latency + sending, LONGEST + 1)
 
-    def _spells(self, conditions: Conditions) -> tuple[Times, Times]:
-        population = self._population
-        if conditions.churn is None:
-            return np.zeros(population.size, np.int64), np.full(population.size, NEVER)
-        spells = population.state.get_or_create(
-            "gate/spells", lambda: _first_spells(self._rules, population.size, population.now + 1)
-        )
-        return spells[0], spells[1]
+    def resume(self) -> None:
+        """Go on with the exchanges that were under way when the run was saved or changed."""
+        status, population = self._status, self._population
+        for first in np.flatnonzero(np.asarray(status.peer) > np.arange(population.size)).tolist():
+            second = status.peer[first]
+            size = self._work.open(first, second, status.began[first])
+            if status.size[first] < 0:
+                status.size[first] = size or 0
+            may_go_on = status.online[first] and status.online[second]
+            if size is not None and may_go_on and population.protocol.uses_contacts:
+                self._await_end(first)
+            else:
+                self._end(first, population.now, was_opened=size is not None)
 
-    def admit(self, contacts: Block, ticks: Steps, now: int) -> tuple[Block, Steps]:
-        """Take all the events since the last call, up to `now`. Return the merges and steps."""
-        population, rules = self._population, self._rules
-        pairs, ready = self._cooling(contacts)
-        merges = np.empty((len(contacts) + population.size, 3), np.int64)
-        out = _Slice(np.zeros(len(COUNTS)), merges, np.zeros(1, np.int64), pairs, ready)
-        parting = (
-            contacts.time + self._contact_duration if contacts.until is None else contacts.until
-        )
-        taken = _admit(
-            rules, self._devices, out, contacts.time, contacts.first, contacts.second, parting,
-            ticks.time, ticks.device, now,
+    def replay(self, contacts: Block) -> Generator[Event]:
+        """The process that brings devices together."""
+        peer, parting = self._status.peer, self._status.parting
+        until = contacts.time + self._contact_duration if contacts.until is None else contacts.until
+        columns = contacts.time, contacts.first, contacts.second, until
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        for now, instant in groupby(rows, itemgetter(0)):
+            yield self._timeline.at(now, CONTACTS)
+            meetings = list(instant)
+            for _, first, second, leaves in meetings:
+                if peer[first] == second and parting[first] < leaves:
+                    parting[first] = leaves  # They are still together, so their exchange goes on.
+            for _, first, second, leaves in meetings:
+                self._meet(now, first, second, leaves)
+
+    def _meet(self, now: int, first: int, second: int, leaves: int) -> None:
+        status, counts = self._status, self._counts
+        peer = status.peer
+        for device in (first, second):
+            if peer[device] >= 0 and self._ends_at(min(device, peer[device])) <= now:
+                self.cut(device, now)
+        if peer[first] == second:
+            return
+        if not (self._is_free(first) and self._is_free(second)) or (
+            self._cooldown and self._ready.get(first * len(peer) + second, 0) > now
+        ):
+            counts["contacts_refused"] += 1
+            return
+        if (size := self._work.open(first, second, now)) is None:
+            return
+        size *= self._population.has_models
+        if not status.can_pay(size * self._energy.per_byte, first, second):
+            self._work.finish(first, second, now, now, False)
+            counts["contacts_refused"] += 1
+            return
+        counts["exchanges_started"] += 1
+        peer[first], peer[second] = second, first
+        status.began[first], status.finish[first] = now, now + self.exchange_time(size)
+        status.parting[first], status.size[first] = leaves, size
+        if self._ends_at(first) <= now:
+            self._end(first, now)
+        else:
+            self._await_end(first)
+
+    def _is_free(self, device: int) -> bool:
+        status = self._status
+        is_training = self._training_is_busy and status.step_end[device] >= 0
+        return bool(status.online[device] and status.peer[device] < 0 and not is_training)
+
+    def _ends_at(self, first: int) -> int:
+        return int(min(self._status.finish[first], self._status.parting[first]))
+
+    def _await_end(self, first: int) -> None:
+        status, due = self._status, self._ends_at(first)
+        exchange = first, status.peer[first], status.began[first]
+        self._timeline.call_at(due, EXCHANGE_ENDS, partial(self._on_due, exchange, due))
+
+    def _on_due(self, exchange: tuple[int, int, int], now: int, _: Event) -> None:
+        first, second, began = exchange
+        if self._status.peer[first] != second or self._status.began[first] != began:
+            return  # It has ended already.
+        if self._ends_at(first) > now:
+            self._await_end(first)
+        else:
+            self._end(first, now)
+
+    def cut(self, device: int, now: int) -> None:
+        """End the device's exchange, if it has one. It has failed unless it finishes just now."""
+        if (peer := self._status.peer[device]) >= 0:
+            self._end(min(device, peer), now)
+
+    def _end(self, first: int, now: int, was_opened: bool = True) -> None:
+        status, links = self._status, self._links
+        second, began, finish, sent = (
+            status.peer[first], status.began[first], status.finish[first], status.size[first],
         )  # fmt: skip
-        population.state.arrays["gate/cooling"] = np.stack([pairs[ready > now], ready[ready > now]])
-        self._record(out.counts)
-        merges = merges[: out.merged[0]]
-        time, first, second = merges[np.argsort(merges[:, 0], kind="stable")].T
-        return Block(time.copy(), first.astype(np.int32), second.astype(np.int32)), ticks[taken]
+        if now < finish:
+            sending = now - began - links.latency
+            sent = sent * sending // (finish - began - links.latency) if sending > 0 else 0
+        is_lost = links.loss and _chance(self._loss_key, began, first, second) < links.loss
+        succeeded = now == finish and not is_lost
+        self._counts["bytes"] += sent
+        self._counts["exchanges_finished" if succeeded else "exchanges_failed"] += 1
+        for device in (first, second):
+            status.peer[device] = -1
+            status.spent[device] += sent * self._energy.per_byte
+            status.has_merged[device] |= succeeded
+        if succeeded and self._cooldown:
+            self._ready[first * len(status.peer) + second] = now + self._cooldown
+        if was_opened:
+            self._work.finish(first, second, began, now, succeeded)
 
-    def _cooling(self, contacts: Block) -> tuple[Times, Times]:
-        size, peer = self._population.size, self._devices.peer
-        cooling, until = self._population.state.arrays["gate/cooling"]
-        if not self._rules.cooldown:
-            return cooling[:0].copy(), until[:0].copy()
-        under_way = (np.arange(size) * size + peer)[peer >= 0]
-        meeting = contacts.first.astype(np.int64) * size + contacts.second
-        pairs = np.unique(np.concatenate([cooling, under_way, meeting]))
-        ready = np.zeros(len(pairs), np.int64)
-        ready[pairs.searchsorted(cooling)] = until
-        return pairs, ready
-
-    def _record(self, counts: Floats) -> None:
+    def record(self) -> None:
+        """Add to the running counts what has happened since the last call."""
         population = self._population
-        for name, count in zip(COUNTS, counts, strict=True):
+        for name, count in self._counts.items():
             if name != "bytes" or population.has_models:
                 population.counter(name)[0] += count
-        if self._counts_energy:
-            population.counter("energy")[0] = self._devices.spent.sum()
-        population.online[:] = (self._devices.spell % 2 == 0) & ~self._devices.away
-        if self._counts_online:
-            population.counter(ONLINE)[0] = np.count_nonzero(population.online)
+        self._counts = dict.fromkeys(COUNTS, 0)
+
+    def arrays(self) -> dict[str, Array]:
+        cooling = sorted(pair for pair in self._ready.items() if pair[1] > self._population.now)
+        return {"links/cooling": np.array(cooling, np.int64).reshape(-1, 2).T}
+
+
+@kernel
+def _chance(key: int, time: int, first: int, second: int) -> float:
+    return uniform(contact_key(key, time, first, second), 0)
 
 
 def contact_duration(conditions: Conditions, network: Network) -> int:
@@ -179,152 +204,3 @@ def has_instants(network: Network) -> bool:
     """Whether there are contacts, and they have no recorded ends."""
     first_block = next(network.blocks(), None)
     return bool(first_block and first_block.until is None)
-
-
-def _rules(conditions: Conditions, population: Population, steps_per_tick: int) -> _Rules:
-    links, churn, energy = conditions.links, conditions.churn, conditions.energy or Energy()
-    size = population.protocol.exchange_bytes(population)
-    sending = math.ceil(8 * size * SECOND / links.bandwidth) if links.bandwidth else 0
-    return _Rules(
-        exchange_bytes=float(size),
-        latency=int(links.latency),
-        exchange_time=min(links.latency + sending, LONGEST + 1),
-        loss=links.loss,
-        loss_key=population.streams.key("loss"),
-        cooldown=int(conditions.policy.cooldown),
-        train_after_merge=conditions.policy.train_after_merge and population.protocol.merges,
-        per_byte=energy.per_byte,
-        per_tick=energy.per_step * steps_per_tick,
-        budget=(energy.budget or math.inf) * (1 + 1e-12),  # So that 3 x 0.1 fits in 0.3.
-        mean_online=float(churn.online if churn else 0),
-        mean_offline=float(churn.offline if churn else 0),
-        churn_key=population.streams.key("churn"),
-    )
-
-
-@kernel
-def _spell_length(rules: _Rules, device: int, spell: int) -> int:
-    mean = rules.mean_offline if spell % 2 else rules.mean_online
-    length = -mean * math.log(uniform(subkey(rules.churn_key, device), spell + 1))
-    return max(int(min(length, LONGEST + 1e6)), 1)
-
-
-@kernel
-def _first_spells(rules: _Rules, size: int, start: int) -> Times:
-    """Start stationary: a device is offline with the chance that it is at any later time."""
-    spells = np.empty((2, size), np.int64)
-    offline = rules.mean_offline / (rules.mean_offline + rules.mean_online)
-    for device in range(size):
-        spells[0, device] = uniform(subkey(rules.churn_key, device), 0) < offline
-        spells[1, device] = start + _spell_length(rules, device, spells[0, device])
-    return spells
-
-
-@kernel
-def _end_exchange(rules: _Rules, devices: _Devices, out: _Slice, device: int, now: int) -> None:
-    """End the device's exchange, if it has finished or been cut short by `now`."""
-    first, second = min(device, devices.peer[device]), max(device, devices.peer[device])
-    began, finish = devices.began[first], devices.finish[first]
-    end = min(finish, devices.parting[first], devices.spell_end[first], devices.spell_end[second])
-    if end > now:
-        return
-    sent = rules.exchange_bytes
-    if end < finish:
-        sending = end - began - rules.latency
-        sent = np.floor(sent * sending / (finish - began - rules.latency)) if sending > 0 else 0.0
-    out.counts[BYTES] += sent
-    lost = uniform(contact_key(rules.loss_key, began, first, second), 0) < rules.loss
-    succeeded = end == finish and not lost
-    for end_device in (first, second):
-        devices.peer[end_device] = -1
-        devices.spent[end_device] += sent * rules.per_byte
-        devices.has_merged[end_device] |= succeeded
-    out.counts[FINISHED if succeeded else FAILED] += 1
-    if succeeded:
-        row = out.merged[0]
-        out.merges[row, 0], out.merges[row, 1], out.merges[row, 2] = end, first, second
-        out.merged[0] += 1
-        if rules.cooldown:
-            pair = np.searchsorted(out.pairs, first * len(devices.peer) + second)
-            out.ready[pair] = end + rules.cooldown
-
-
-@kernel
-def _is_free(rules: _Rules, devices: _Devices, out: _Slice, device: int, now: int) -> bool:
-    """Bring a device up to `now`, and return whether it is online and idle."""
-    if devices.peer[device] >= 0:
-        _end_exchange(rules, devices, out, device, now)
-    while devices.spell_end[device] <= now:
-        devices.spell[device] += 1
-        devices.spell_end[device] += _spell_length(rules, device, devices.spell[device])
-    is_online = devices.spell[device] % 2 == 0 and not devices.away[device]
-    return bool(is_online and devices.peer[device] < 0)
-
-
-@kernel
-def _meet(
-    rules: _Rules, devices: _Devices, out: _Slice, now: int, first: int, second: int, parting: int
-) -> None:
-    free = _is_free(rules, devices, out, first, now) & _is_free(rules, devices, out, second, now)
-    if devices.peer[first] == second:
-        return
-    spent = max(devices.spent[first], devices.spent[second])
-    pair = first * len(devices.peer) + second
-    cooling = rules.cooldown and out.ready[np.searchsorted(out.pairs, pair)] > now
-    if not free or cooling or spent + rules.exchange_bytes * rules.per_byte > rules.budget:
-        out.counts[REFUSED] += 1
-        return
-    out.counts[STARTED] += 1
-    devices.peer[first], devices.peer[second] = second, first
-    devices.began[first], devices.finish[first] = now, now + rules.exchange_time
-    devices.parting[first] = parting
-    _end_exchange(rules, devices, out, first, now)
-
-
-@kernel
-def _tick(rules: _Rules, devices: _Devices, out: _Slice, now: int, device: int) -> bool:
-    if not _is_free(rules, devices, out, device, now):
-        return False
-    if rules.train_after_merge and not devices.has_merged[device]:
-        return False
-    if devices.spent[device] + rules.per_tick > rules.budget:
-        return False
-    devices.spent[device] += rules.per_tick
-    devices.has_merged[device] = False
-    return True
-
-
-@kernel
-def _admit(
-    rules: _Rules,
-    devices: _Devices,
-    out: _Slice,
-    time: Times,
-    first: Indices,
-    second: Indices,
-    parting: Times,
-    tick_time: Times,
-    tick_device: Indices,
-    now: int,
-) -> Array:
-    taken = np.empty(len(tick_time), np.bool_)
-    start = tick = 0
-    while start < len(time) or tick < len(taken):
-        if start == len(time) or (tick < len(taken) and tick_time[tick] < time[start]):
-            taken[tick] = _tick(rules, devices, out, tick_time[tick], np.int64(tick_device[tick]))  # type: ignore[arg-type]
-            tick += 1
-            continue
-        stop = start
-        while stop < len(time) and time[stop] == time[start]:
-            if (
-                devices.peer[first[stop]] == second[stop]
-                and devices.parting[first[stop]] >= time[stop]
-            ):
-                devices.parting[first[stop]] = max(devices.parting[first[stop]], parting[stop])
-            stop += 1
-        for k in range(start, stop):
-            _meet(rules, devices, out, time[k], np.int64(first[k]), np.int64(second[k]), parting[k])  # type: ignore[arg-type]
-        start = stop
-    for device in range(len(devices.peer)):
-        _is_free(rules, devices, out, device, now)
-    return taken

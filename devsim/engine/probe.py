@@ -24,6 +24,8 @@ MOST_DEVICES_LISTED = 2048
 
 
 class Reading(NamedTuple):
+    """One value of a metric, as a probe records it."""
+
     metric: str
     value: float
     devices: Floats | None = None
@@ -31,6 +33,7 @@ class Reading(NamedTuple):
 
     @classmethod
     def mean_of(cls, metric: str, devices: Floats) -> Self:
+        """Return the reading whose value is the mean of a number for each device."""
         return cls(metric, float(np.mean(devices)), np.asarray(devices))
 
 
@@ -50,7 +53,7 @@ class Probe(Component, ABC):
 
     default_points: ClassVar[int] = 50
     needs_models: ClassVar[bool] = True
-    needs_coefficients: ClassVar[bool] = False
+    needs_mixing_weights: ClassVar[bool] = False
     """Whether it is refused under a protocol that does not merge by scalar weights."""
     needs_impulse: ClassVar[bool] = False
     runs_on_gpu: ClassVar[bool] = False
@@ -88,6 +91,7 @@ class Probe(Component, ABC):
         return _evenly(end, self.default_points)
 
     def lists_devices(self, devices: int) -> bool:
+        """Whether each device's reading is kept, among so many devices."""
         return devices <= MOST_DEVICES_LISTED if self.per_device is None else self.per_device
 
     def memory(self, devices: int, parameters: int) -> int:

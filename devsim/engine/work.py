@@ -1,109 +1,103 @@
 """The work that has happened in simulated time, but whose arithmetic is still to be done."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from devsim.backends.accelerators import Accelerator
 from devsim.backends.population import Population
-from devsim.contacts.network import NO_CONTACTS, Block
+from devsim.backends.runner import Runner
+from devsim.contacts.network import Block
 from devsim.core.arrays import Indices, Integers, Times, kernel
-from devsim.engine.links import LinkModel
 from devsim.learning.minibatches import Steps
+
+if TYPE_CHECKING:
+    from devsim.backends.hooks import HookRunner
 
 
 class WorkQueue:
-    """Collects contacts and ticks, then runs them in batches that keep each device's order."""
+    """Collects steps and merges, then runs them in batches that keep each device's order."""
 
-    def __init__(
-        self, population: Population, links: LinkModel | None, steps_per_tick: int
-    ) -> None:
-        self.blocks: deque[Block] = deque()
-        """Contacts, the last block of which may reach into the future."""
-        self.ticks: list[int] = []
-        """Time, device and tick number, one after another."""
-        self._population = population
-        self._links = links
-        self._steps_per_tick = steps_per_tick
-        self._resets_optimizers = (
-            population.has_models and population.models.task.settings.optimizer.reset_on_merge
-        )
-        self._count(NO_CONTACTS, NO_CONTACTS, 0)
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._population = runner, runner.population
+        self._steps: list[int] = []
+        """Time, device and number, one after another."""
+        self._merges: list[int] = []
+        """Time, first and second device."""
 
-    def run(self, now: int, progress: Callable[[float], None]) -> None:
-        """Do all the work up to and including `now`, reporting the share of it that is done."""
-        population, blocks, ticks = self._population, self._due_blocks(now), self._due_ticks()
-        if not (ticks or self._links):
-            for block in blocks:
-                merges = block if population.protocol.uses_contacts else NO_CONTACTS
-                self._merge(merges)
-                self._count(block, merges, 0)
-            return population.check_finite()
-        contacts = Block.join(blocks)
-        merges = contacts if population.protocol.uses_contacts else NO_CONTACTS
-        if self._links:
-            merges, ticks = self._links.admit(merges, ticks, now)
-        steps, done = self._steps_of(ticks), 0
-        for own_steps, own_merges in stages(steps, merges, population):
-            self._train(own_steps)
-            self._merge(own_merges)
-            done += len(own_steps)
-            progress(done / max(len(steps), 1))
-        self._count(contacts, merges, len(steps))
-        return population.check_finite()
+    def step(self, device: int, time: int, number: int) -> None:
+        self._steps += time, device, number
 
-    def _due_blocks(self, now: int) -> list[Block]:
-        due = []
-        while self.blocks and self.blocks[0].time[0] <= now:
-            past, future = self.blocks.popleft().split(now)
-            due.append(past)
-            if future:
-                self.blocks.appendleft(future)
-        return due
+    def begin_step(self, device: int, time: int, number: int) -> None:
+        """Only `central` is accelerated while steps take time, and it takes each at its end."""
 
-    def _due_ticks(self) -> Steps:
-        time, device, number = np.array(self.ticks, np.int64).reshape(-1, 3).T.copy()
-        self.ticks.clear()
-        return Steps(time, device.astype(np.int32), number)
+    end_step = step
 
-    def _steps_of(self, ticks: Steps) -> Steps:
-        each = self._steps_per_tick
-        numbers = (ticks.number[:, None] * each + np.arange(each)).ravel()
-        return Steps(ticks.time.repeat(each), ticks.device.repeat(each), numbers)
+    def drop_step(self, device: int) -> None:
+        """Nothing of it was queued."""
 
-    def _train(self, steps: Steps) -> None:
-        if steps:
-            failed = steps[~self._population.protocol.train(self._population, steps)]
-            if failed:
-                earliest = failed.time.argmin()
-                self._population.diverged(failed.time[earliest], failed.device[earliest])
+    def open(self, first: int, second: int, time: int) -> int | None:
+        """Return the bytes of an exchange that begins, or None if a device declines it."""
+        assert isinstance(self._runner, Accelerator)
+        return self._runner.exchange_bytes
 
-    def _merge(self, merges: Block) -> None:
-        population = self._population
-        if merges:
-            population.protocol.merge(population, merges)
-            if self._resets_optimizers:
-                population.models.reset_optimizers(np.union1d(merges.first, merges.second))
+    def finish(self, first: int, second: int, began: int, time: int, succeeded: bool) -> None:
+        if succeeded:
+            self._merges += time, first, second
 
-    def hold_round(self) -> None:
-        population = self._population
-        population.protocol.hold_round(population)
-        if self._links:
-            self._links.note_round()
-        if self._resets_optimizers:
-            population.models.reset_optimizers(np.flatnonzero(population.online))
+    def run(self, contacts: Sequence[Block], progress: Callable[[float], None]) -> int:
+        """Do the work so far, with an exchange at each of `contacts`. Return the bytes of those."""
+        time, device, number = _columns(self._steps)
+        steps, runner = Steps(time, device.astype(np.int32), number), self._runner
+        time, first, second = _columns(self._merges)
+        finished = [Block(time, first.astype(np.int32), second.astype(np.int32))] * bool(len(time))
+        if not steps:
+            return sum(map(runner.merge, contacts or finished))
+        sent = done = 0
+        for own_steps, merges in stages(steps, Block.join(contacts or finished), self._population):
+            if own_steps:
+                runner.train(own_steps)
+            sent += runner.merge(merges) if merges else 0
+            progress((done := done + len(own_steps)) / len(steps))
+        self._population.counter("train_steps")[0] += len(steps)
+        return sent
 
-    def _count(self, contacts: Block, merges: Block, steps: int) -> None:
-        population = self._population
-        population.counter("contacts")[0] += len(contacts)
-        if population.has_models:
-            population.counter("train_steps")[0] += steps
-            if population.models.task.settings.accept:
-                population.counter("accepted_steps")[0] = population.models.accepted.sum()
-            if not self._links:
-                population.counter("bytes")[0] += len(merges) * population.protocol.exchange_bytes(
-                    population
-                )
+
+def _columns(triples: list[int]) -> Integers:
+    columns = np.array(triples, np.int64).reshape(-1, 3).T.copy()
+    triples.clear()
+    return columns
+
+
+class ImmediateWork(WorkQueue):
+    """Hooks over limited links decide what happens next, so their work cannot wait."""
+
+    def __init__(self, runner: HookRunner) -> None:
+        super().__init__(runner)
+        self._hooks = runner
+
+    def step(self, device: int, time: int, number: int) -> None:
+        self._hooks.step(device, time, number)
+        self._population.counter("train_steps")[0] += 1
+
+    def begin_step(self, device: int, time: int, number: int) -> None:
+        self._hooks.begin_step(device, time, number)
+
+    def end_step(self, device: int, time: int, number: int) -> None:
+        self._hooks.end_step(device, time, number)
+        self._population.counter("train_steps")[0] += 1
+
+    def drop_step(self, device: int) -> None:
+        self._hooks.drop_step(device)
+
+    def open(self, first: int, second: int, time: int) -> int | None:
+        return self._hooks.open(first, second, time)
+
+    def finish(self, first: int, second: int, began: int, time: int, succeeded: bool) -> None:
+        self._hooks.finish(first, second, began, time, succeeded)
 
 
 def stages(steps: Steps, merges: Block, population: Population) -> Iterator[tuple[Steps, Block]]:
@@ -114,7 +108,7 @@ def stages(steps: Steps, merges: Block, population: Population) -> Iterator[tupl
     """
     step_levels, merge_levels = levels(
         steps.time, steps.device, merges.time, merges.first, merges.second,
-        population.size, population.protocol.takes_whole_instants,
+        population.size, population.protocol.acts_on_many,
     )  # fmt: skip
     ends, merge_stage = np.unique(merge_levels, return_inverse=True)
     step_stage = ends.searchsorted(step_levels)

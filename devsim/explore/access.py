@@ -16,7 +16,6 @@ from devsim.learning.downloads import TorchvisionDataset
 from devsim.scenario import keys
 from devsim.scenario.loading import read_scenario
 from devsim.scenario.mistakes import Mistake, ScenarioError, Where
-from devsim.scenario.phases import phases
 from devsim.scenario.schema import Scenario
 from devsim.scenario.variants import variants
 
@@ -135,7 +134,7 @@ def _path_keys(settings: type[Settings]) -> Iterator[str]:
 
 def _parts_of_run(scenario: Scenario) -> Iterator[tuple[Where, object]]:
     """Yield every value of a scenario, as it starts and after each intervention."""
-    for phase in phases(scenario):
+    for phase in scenario.phases():
         yield from _parts(phase, ())
 
 

@@ -14,9 +14,9 @@ import pandas as pd
 
 from devsim.explore.access import Access
 from devsim.explore.branches import Branch
-from devsim.results.report import write_report
-from devsim.results.results import Results
-from devsim.results.tables import write_csv
+from devsim.reports.page import write_report
+from devsim.reports.results import Results
+from devsim.reports.tables import write_csv
 from devsim.scenario import document
 from devsim.scenario.resolved import resolved
 

@@ -9,7 +9,6 @@ from devsim.core.arrays import Times
 from devsim.core.time import DAY, HOUR, MINUTE, SECOND, Duration, readable
 from devsim.engine.probe import Probe
 from devsim.scenario.changes import changed
-from devsim.scenario.phases import phases
 from devsim.scenario.schema import Scenario
 
 MOST_FRAMES = 240
@@ -42,7 +41,7 @@ def watched(scenario: Scenario, times: Times, devices: int) -> Scenario:
     """Return one replicate with the probes that the page draws. Timings that it gives are kept."""
     every = _reading_interval(times, devices)
     wanted: dict[str, dict[str, Any]] = {}
-    if all(phase.protocol.has_coefficients for phase in phases(scenario)):
+    if all(phase.has_mixing_weights for phase in scenario.phases()):
         wanted["ipr"] = {"every": every}
     if scenario.learning:
         wanted["variance"] = {"every": every, "per_device": False}
@@ -65,6 +64,8 @@ def following(scenario: Scenario, source: str, times: Times, devices: int) -> Sc
     changes: dict[str, Any] = {"probes": {"influence": probe}}
     models_matter = (
         scenario.protocol.needs_models
+        or not scenario.protocol.is_built_in()
+        or (scenario.learning and scenario.learning.step_time)
         or not scenario.is_ideal
         or any(change.set or change.impulse for change in scenario.interventions)
     )

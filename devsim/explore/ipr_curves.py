@@ -11,8 +11,8 @@ from devsim.contacts.trace import Trace
 from devsim.core.arrays import Floats
 from devsim.core.streams import Streams
 from devsim.core.time import SECOND
-from devsim.diffusion.ipr import SKETCH_COLUMNS, crossing, ipr_curve
-from devsim.results.paper.null_models import ORIGINAL
+from devsim.diffusion.ipr import SKETCH_COLUMNS, crossing, ipr_readings
+from devsim.reports.paper.null_models import ORIGINAL
 
 DEVICES, DEGREE, LENGTH = 4096, 10, 20
 """Of the generated network. Its unit of time is the mean wait between a link's contacts."""
@@ -77,4 +77,5 @@ def _curve(network: Network, streams: Streams) -> Curve:
     even = np.linspace(0, network.end, READINGS, endpoint=False)
     times = np.union1d(np.append(early, even).astype(np.int64), [network.end])
     columns = None if network.size <= EXACT_UP_TO else SKETCH_COLUMNS
-    return Curve(times / SECOND, ipr_curve(network, times, columns=columns, streams=streams).excess)
+    readings = ipr_readings(network, times, columns=columns, streams=streams)
+    return Curve(times / SECOND, np.array([reading.excess for reading in readings]))

@@ -16,7 +16,7 @@ from devsim.core.arrays import Array
 from devsim.core.errors import InputError
 from devsim.core.fingerprint import fingerprint
 from devsim.core.places import cache, checksum
-from devsim.core.settings import Component, InputPath
+from devsim.core.settings import Component, InputPath, added_later
 from devsim.core.store import remembered
 from devsim.learning.data import Data, Samples
 
@@ -126,7 +126,7 @@ class Arrays(Dataset):
     kind: Literal["arrays"] = "arrays"
     path: InputPath
     """An .npz file with `x_train`, `y_train`, `x_test` and `y_test`."""
-    pixels: bool | None = Field(None, exclude_if=lambda given: given is None)
+    pixels: bool | None = added_later(None)
     """Whether to divide by 255. Needed for bytes (uint8), unless they are plainly pixels."""
 
     def load(self) -> Data:

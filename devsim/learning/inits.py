@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 import numpy as np
 from pydantic import PositiveFloat
 
 from devsim.core.arrays import Array, Floats
 from devsim.core.settings import Component, Seed
+from devsim.core.streams import Streams
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from devsim.learning.task import Task
+    from devsim.learning.layout import Layout
+
+
+class ModelSource(Protocol):
+    """The part of a `Task` from which weights are drawn."""
+
+    layout: Layout
+    devices: int
+    streams: Streams
+
+    def new_module(self, key: int) -> nn.Module: ...
 
 
 class Init(Component, ABC):
@@ -26,31 +37,31 @@ class Init(Component, ABC):
     draws_for_each: ClassVar[bool] = False
 
     @abstractmethod
-    def fill(self, rows: Floats, task: Task) -> None:
+    def fill(self, rows: Floats, task: ModelSource) -> None:
         """Write each device's starting weights into its row."""
 
     def of_one_model(self) -> Init:
         """Return the init of a protocol whose devices all start from a server's model."""
         return Shared(seed=self.seed) if self.draws_for_each else self
 
-    def check_impulse(self, task: Task) -> None:
+    def check_impulse(self, task: ModelSource) -> None:
         """Raise what `impulse` would, without its work."""
 
-    def impulse(self, task: Task) -> Floats | None:
+    def impulse(self, task: ModelSource) -> Floats | None:
         """Return the change that an impulse makes to a row, if this initialisation defines one."""
         return None
 
-    def draw(self, task: Task, device: int) -> Floats:
+    def draw(self, task: ModelSource, device: int) -> Floats:
         """Return the row that the model's constructor draws for a device."""
         return task.layout.row_of(self._module(task, device))
 
-    def counters(self, task: Task, devices: int) -> Array:
+    def counters(self, task: ModelSource, devices: int) -> Array:
         """Return each device's integer buffers, which may be drawn too, as a mask is."""
         drawn = devices if self.draws_for_each and task.layout.counters else 1
         rows = [task.layout.counters_of(self._module(task, device)) for device in range(drawn)]
         return np.tile(rows, (devices // drawn, 1))
 
-    def _module(self, task: Task, device: int) -> nn.Module:
+    def _module(self, task: ModelSource, device: int) -> nn.Module:
         return task.new_module(task.streams.pinned(self.seed).key("init", device))
 
 
@@ -60,7 +71,7 @@ class Independent(Init):
     kind: Literal["independent"] = "independent"
     draws_for_each = True
 
-    def fill(self, rows: Floats, task: Task) -> None:
+    def fill(self, rows: Floats, task: ModelSource) -> None:
         for device, row in enumerate(rows):
             row[:] = self.draw(task, device)
 
@@ -70,7 +81,7 @@ class Shared(Init):
 
     kind: Literal["shared"] = "shared"
 
-    def fill(self, rows: Floats, task: Task) -> None:
+    def fill(self, rows: Floats, task: ModelSource) -> None:
         rows[:] = self.draw(task, 0)
 
 
@@ -85,7 +96,7 @@ class Gain(Independent):
     gain: PositiveFloat | None = None
     """The factor on randomly drawn weights, not biases. By default, sqrt(devices)."""
 
-    def fill(self, rows: Floats, task: Task) -> None:
+    def fill(self, rows: Floats, task: ModelSource) -> None:
         super().fill(rows, task)
         drawn = self.draw(task, 0) != self.draw(task, 1)
         for slot in task.layout.parameters:

@@ -1,13 +1,14 @@
 """Where each tensor of a module lies in a flat row."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from devsim.core.arrays import Array, Floats
+from devsim.core.arrays import Array, Floats, Integers
 
 
 class Slot(NamedTuple):
@@ -25,14 +26,36 @@ class Slot(NamedTuple):
         return rows[:, self.columns].as_strided(shape, strides)
 
 
-def _slots(tensors: Iterable[tuple[str, Tensor]], start: int, transposed: bool) -> list[Slot]:
+def _slots(
+    tensors: Iterable[tuple[str, Tensor]], start: int, strides: Callable[[Tensor], tuple[int, ...]]
+) -> list[Slot]:
     slots = []
     for name, tensor in tensors:
-        shape = tuple(tensor.shape)
-        packed = torch.empty_like(tensor, device="meta")  # Keeps channels-last, closes gaps.
-        strides = (1, shape[0]) if transposed and len(shape) == 2 else packed.stride()
-        slots.append(Slot(name, slice(start, start := start + tensor.numel()), shape, strides))
+        columns = slice(start, start := start + tensor.numel())
+        slots.append(Slot(name, columns, tuple(tensor.shape), strides(tensor)))
     return slots
+
+
+def _row_major(tensor: Tensor) -> tuple[int, ...]:
+    return torch.empty(tensor.shape, device="meta").stride()
+
+
+def _as_in_memory(tensor: Tensor) -> tuple[int, ...]:
+    return torch.empty_like(tensor, device="meta").stride()  # Keeps channels-last, closes gaps.
+
+
+def _transposed(tensor: Tensor) -> tuple[int, ...]:
+    """The dense kernels want an input's outgoing weights side by side."""
+    return (1, len(tensor)) if tensor.ndim == 2 else (1,)
+
+
+def spans(slots: Iterable[Slot]) -> list[slice]:
+    """Return the columns of slots that are in order, with neighbours joined."""
+    joined: list[slice] = []
+    for slot in slots:
+        touches = bool(joined) and joined[-1].stop == slot.columns.start
+        joined.append(slice(joined.pop().start, slot.columns.stop) if touches else slot.columns)
+    return joined
 
 
 def dense_widths(module: nn.Module) -> list[int] | None:
@@ -57,26 +80,48 @@ def dense_widths(module: nn.Module) -> list[int] | None:
 
 
 class Layout:
-    """A row holds the parameters, then the floating-point buffers: all that merges.
+    """A row holds the parameters, then the floating-point buffers.
 
     Other buffers, such as BatchNorm's count of batches, lie in a row of integers of their own.
+    Hooks see the values of each tensor in PyTorch's order. A packed row has them in the order that
+    is quickest to train.
     """
 
-    def __init__(self, module: nn.Module, dtype: str) -> None:
-        self.dtype = np.dtype(dtype)
+    def __init__(self, module: nn.Module, dtype: str, is_packed: bool) -> None:
+        self.dtype, self.is_packed = np.dtype(dtype), is_packed
         self.widths = dense_widths(module)
-        # The dense kernels want an input's outgoing weights side by side.
-        self.parameters = _slots(module.named_parameters(), 0, self.widths is not None)
+        strides = _row_major if not is_packed else _transposed if self.widths else _as_in_memory
+        self.parameters = _slots(module.named_parameters(), 0, strides)
         self.parameter_count = self.parameters[-1].columns.stop
         buffers = dict(module.named_buffers()).items()
         floating = [(name, buffer) for name, buffer in buffers if buffer.is_floating_point()]
-        self.buffers = _slots(floating, self.parameter_count, False)
-        self.counters = _slots([b for b in buffers if not b[1].is_floating_point()], 0, False)
+        self.buffers = _slots(floating, self.parameter_count, strides)
+        self.counters = _slots([b for b in buffers if not b[1].is_floating_point()], 0, _row_major)
         self.tensors = self.parameters + self.buffers
         self.size: int = self.tensors[-1].columns.stop
         self.edges = np.unique([self.size, *(slot.columns.start for slot in self.tensors)])
         """The columns at which tensors begin and end."""
         self.counter_count = self.counters[-1].columns.stop if self.counters else 0
+        fixed = {name for name, p in module.named_parameters() if not p.requires_grad}
+        fixed |= {n for n, _ in floating if not module.get_submodule(n.rpartition(".")[0]).training}
+        self.trained = [slot for slot in self.parameters if slot.name not in fixed]
+        self.frozen = spans(slot for slot in self.tensors if slot.name in fixed)
+        """The columns of frozen parameters, and of the buffers of layers in evaluation mode."""
+        self.shared = spans(slot for slot in self.tensors if slot.name not in fixed)
+        """The other columns: those that are sent and merged."""
+        self.shared_bytes = sum(s.stop - s.start for s in self.shared) * self.dtype.itemsize
+
+    @cached_property
+    def columns(self) -> Integers:
+        """The column of each value, with the values in PyTorch's order."""
+        row = torch.arange(self.size, device="cpu")
+        return torch.cat([slot.view(row).flatten() for slot in self.tensors]).numpy()
+
+    def columns_in(self, other: "Layout") -> Integers:
+        """Return the column that holds in `other` what each column holds here."""
+        found = np.empty(self.size, np.int64)
+        found[self.columns] = other.columns
+        return found
 
     def row_of(self, module: nn.Module) -> Floats:
         row = np.empty(self.size, self.dtype)

@@ -1,31 +1,46 @@
 """What training minimises. Probes always report plain cross-entropy."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
 from devsim.core.settings import Component
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 class Loss(Component, ABC):
-    """Cross-entropy against a target distribution."""
+    """What training minimises."""
 
     @abstractmethod
-    def smoothing(self, classes: int) -> float:
-        """Return the share of the target that is spread evenly over all classes."""
+    def compute(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return the loss of each sample of a minibatch, or their mean."""
 
 
-class CrossEntropy(Loss):
-    """The whole target is on the true class."""
-
-    kind: Literal["cross_entropy"] = "cross_entropy"
+class SmoothedCrossEntropy(Loss):
+    """Cross-entropy against a target of which some share is spread evenly over all classes."""
 
     def smoothing(self, classes: int) -> float:
         return 0.0
 
+    def compute(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        from torch.nn.functional import cross_entropy
 
-class VirtualTeacher(Loss):
+        smoothing = self.smoothing(outputs.shape[1])
+        return cross_entropy(outputs, targets, reduction="none", label_smoothing=smoothing)
+
+
+class CrossEntropy(SmoothedCrossEntropy):
+    """The whole target is on the true class."""
+
+    kind: Literal["cross_entropy"] = "cross_entropy"
+
+
+class VirtualTeacher(SmoothedCrossEntropy):
     """The soft targets that go with DecDiff (Valerio et al., arXiv 2312.04504)."""
 
     kind: Literal["virtual_teacher"] = "virtual_teacher"

@@ -1,56 +1,86 @@
-"""Optimisers, with the arithmetic of `torch.optim`, on flat rows."""
+"""Optimisers, with the arithmetic of `torch.optim`, on flat tensors."""
 
-import math
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from typing import Annotated, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from devsim.core.arrays import Floats, kernel
-from devsim.core.settings import Component
+from devsim.core.settings import Component, added_later
+from devsim.learning.schedules import Schedule
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Decay = Annotated[float, Field(ge=0, lt=1)]
 
-NEGLIGIBLE = 1e-30
-"""Moments below this become zero, before they turn into subnormal numbers, which are slow."""
-
-
-class Rule(NamedTuple):
-    """An optimiser as kernels take it: 0 moments is plain SGD, 1 momentum and 2 Adam."""
-
-    moments: int
-    lr: float
-    weight_decay: float
-    first_decay: float = 0.0
-    second_decay: float = 0.0
-    epsilon: float = 0.0
+Number = Any
+"""A Python number. Where a GPU steps many devices at once, built-in kinds get a column of them."""
 
 
 class Optimizer(Component, ABC):
     """How a gradient changes a model. Each device has its own state."""
 
     default_kind = "sgd"
+    moments: ClassVar[int] = 0
+    """How many tensors of state it keeps. They are shaped like the weights, and start at zero."""
 
+    lr: NonNegativeFloat = 0.05
+    """The learning rate."""
     weight_decay: NonNegativeFloat = 0.0
     """This times the weights is added to the gradient."""
+    clip: PositiveFloat | None = added_later(None)
+    """Scale down any gradient whose norm is larger than this."""
+    schedule: Schedule | None = added_later(None)
+    """How the rate changes. By default it is constant."""
     reset_on_merge: bool = False
     """Clear a device's optimiser state whenever it takes part in a merge."""
 
+    @property
+    def moment_count(self) -> int:
+        """`moments`, unless that depends on its keys."""
+        return self.moments
+
     @abstractmethod
-    def rule(self) -> Rule: ...
+    def update(
+        self, weights: Tensor, gradient: Tensor, moments: Sequence[Tensor], lr: Number, step: Number
+    ) -> None:
+        """Change `weights` and `moments` in place. `step` counts from 1."""
+
+    def decayed(self, weights: Tensor, gradient: Tensor, lr: Number) -> Tensor:
+        """Apply weight decay, and return the gradient to go on with."""
+        return gradient.add(weights, alpha=self.weight_decay) if self.weight_decay else gradient
+
+
+def _descend(weights: Tensor, direction: Tensor, size: Number) -> None:
+    if isinstance(size, float):
+        weights.sub_(direction, alpha=size)
+    else:
+        weights.addcmul_(direction, size.to(weights.dtype), value=-1)
 
 
 class Sgd(Optimizer):
     """Stochastic gradient descent."""
 
     kind: Literal["sgd"] = "sgd"
-    lr: NonNegativeFloat = 0.05
-    """The learning rate."""
     momentum: Decay = 0.0
     """The share of the last step that carries over."""
+    nesterov: bool = added_later(False)
+    """Use Nesterov's form of momentum."""
 
-    def rule(self) -> Rule:
-        return Rule(int(self.momentum > 0), self.lr, self.weight_decay, self.momentum)
+    @property
+    def moment_count(self) -> int:
+        return int(self.momentum > 0)
+
+    def update(
+        self, weights: Tensor, gradient: Tensor, moments: Sequence[Tensor], lr: Number, step: Number
+    ) -> None:
+        if self.momentum:
+            velocity = moments[0].mul_(self.momentum).add_(gradient)
+            gradient = gradient.add(velocity, alpha=self.momentum) if self.nesterov else velocity
+        _descend(weights, gradient, lr)
 
 
 class Adam(Optimizer):
@@ -64,36 +94,25 @@ class Adam(Optimizer):
     eps: PositiveFloat = 1e-8
     """Added to the denominator."""
 
-    def rule(self) -> Rule:
-        return Rule(2, self.lr, self.weight_decay, *self.betas, self.eps)
+    moments = 2
+
+    def update(
+        self, weights: Tensor, gradient: Tensor, moments: Sequence[Tensor], lr: Number, step: Number
+    ) -> None:
+        (mean, square), (first, second) = moments, self.betas
+        mean.lerp_(gradient, 1 - first)
+        square.mul_(second).addcmul_(gradient, gradient, value=1 - second)
+        scale = square.sqrt().mul_((1 - second**step) ** -0.5).add_(self.eps)
+        _descend(weights, scale.reciprocal_().mul_(mean), lr / (1 - first**step))
 
 
-@kernel
-def descend(rule: Rule, row: Floats, moments: Floats, step: int, at: int, gradient: Floats) -> None:
-    """Take the optimiser's step number `step`, from 1, on the columns of `row` from `at` on."""
-    real = row.dtype.type
-    stop = at + len(gradient)
-    weights = row[at:stop]
-    lr, weight_decay, tiny = real(rule.lr), real(rule.weight_decay), real(NEGLIGIBLE)
-    keep_first, keep_second = real(rule.first_decay), real(rule.second_decay)
-    if rule.moments == 0:
-        for k in range(len(weights)):
-            weights[k] -= lr * (gradient[k] + weight_decay * weights[k])
-    elif rule.moments == 1:
-        first = moments[0, at:stop]
-        for k in range(len(weights)):
-            velocity = keep_first * first[k] + (gradient[k] + weight_decay * weights[k])
-            first[k] = real(0) if abs(velocity) < tiny else velocity
-            weights[k] -= lr * velocity
-    else:
-        first, second = moments[0, at:stop], moments[1, at:stop]
-        take_first, take_second = real(1 - rule.first_decay), real(1 - rule.second_decay)
-        size = real(rule.lr / (1 - rule.first_decay**step))
-        unbias, epsilon = real(1 / math.sqrt(1 - rule.second_decay**step)), real(rule.epsilon)
-        for k in range(len(weights)):
-            slope = gradient[k] + weight_decay * weights[k]
-            mean = keep_first * first[k] + take_first * slope
-            square = keep_second * second[k] + take_second * slope * slope
-            first[k] = real(0) if abs(mean) < tiny else mean
-            second[k] = real(0) if square < tiny else square
-            weights[k] -= size * mean / (real(math.sqrt(square)) * unbias + epsilon)
+class AdamW(Adam):
+    """Adam with decoupled weight decay (Loshchilov and Hutter, arXiv 1711.05101)."""
+
+    kind: Literal["adamw"] = "adamw"  # type: ignore[assignment]
+    weight_decay: NonNegativeFloat = 0.01
+    """Each step shrinks the weights by this times the rate."""
+
+    def decayed(self, weights: Tensor, gradient: Tensor, lr: Number) -> Tensor:
+        weights.mul_(1 - lr * self.weight_decay)
+        return gradient

@@ -48,8 +48,15 @@ class Partition(Component, ABC):
         owners = self.owners(labels[pool], network, random)
         if owners is None:
             return Holdings.in_common(pool, network.size)
+        owners = np.asarray(owners)
+        is_valid = owners.shape == pool.shape and np.isin(owners, np.arange(-1, network.size)).all()
+        if not is_valid:
+            raise InputError(
+                f"The partition '{self.kind}' must return a number for each of {len(pool):,} "
+                f"samples: that of its device, from 0 to {network.size - 1}, or -1 for none."
+            )
         pool, owners = pool[owners >= 0], owners[owners >= 0]
-        size = np.bincount(owners, minlength=network.size)
+        size = np.bincount(owners.astype(np.int64), minlength=network.size)
         return Holdings(pool[np.argsort(owners, kind="stable")], np.cumsum(size) - size, size)
 
     @abstractmethod

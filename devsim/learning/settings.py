@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from devsim.core.settings import Seed, Settings
+from devsim.core.settings import Seed, Settings, added_later
+from devsim.core.time import Duration
 from devsim.learning import downloads  # noqa: F401  Registers its kinds.
 from devsim.learning.clocks import Clock, PoissonClock
 from devsim.learning.datasets import Dataset, Digits
@@ -46,6 +47,8 @@ class Learning(Settings):
     """The samples in a minibatch, drawn afresh without replacement. Fewer if a device has fewer."""
     clock: Clock = Field(default_factory=PoissonClock)
     """When devices train."""
+    step_time: Duration = added_later(Duration(0))
+    """How long a step keeps a device busy. Its gradient is taken first, and applied at the end."""
     accept: Accept | None = None
     """Undo steps that do not help."""
     dtype: Literal["float32", "float64"] = "float32"

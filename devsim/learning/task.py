@@ -1,11 +1,13 @@
 """All that is fixed about one run's learning: data, its split, and the model's shape."""
 
+import copy
+
 import numpy as np
 import torch
 from torch import nn
 
 from devsim.contacts.network import Network
-from devsim.core.arrays import Array, Floats
+from devsim.core.arrays import Array, Floats, Integers, Times
 from devsim.core.errors import InputError
 from devsim.core.streams import Streams
 from devsim.learning.copies import calls_shared, shared_parts, without_shared
@@ -25,8 +27,7 @@ class Task:
         self.devices = network.size
         self.data = settings.dataset.data()
         self.classes = self.data.classes
-        self.rule = settings.optimizer.rule()
-        self.smoothing = settings.loss.smoothing(self.classes)
+        self.end = network.end
         self.pool, self.held_out = self._hold_out()
         self.holdings = settings.partition.share_out(
             self.pool, self.data.train.labels, network, streams
@@ -34,7 +35,11 @@ class Task:
         self.sampler = Sampler(self.holdings, settings.batch_size, streams.key("minibatches"))
         self._shared = None if settings.model.is_built_in() else self._shared_parts()
         module = self.new_module(0)
-        self.layout = Layout(module, settings.dtype)
+        self._evaluating = [not layer.training for layer in module.modules()]
+        self.packed, self._unpacked = (Layout(module, settings.dtype, k) for k in (True, False))
+        self.layout = self.packed
+        if not self.layout.trained:
+            raise InputError(f"The model '{settings.model.kind}' has no parameter to train.")
         if self._shared is not None:
             self._refuse_scaled_ids(module)
             self._check_own_model(module, self._shared)
@@ -49,8 +54,30 @@ class Task:
                 module = without_shared(module, self._shared)
             module.to(getattr(torch, self.settings.dtype))
             if any(map(nn.parameter.is_lazy, module.parameters())):
+                modes = [(layer, layer.training) for layer in module.modules()]
                 self._try_out(module.eval())
-        return module.train()
+                for layer, mode in modes:
+                    layer.training = mode
+        return module
+
+    def set_mode(self, module: nn.Module, training: bool) -> None:
+        """Layers that the model's author left in evaluation mode stay so."""
+        module.train(training)
+        for layer, evaluates in zip(module.modules(), self._evaluating, strict=True):
+            layer.training &= not evaluates
+
+    def laid_out(self, is_packed: bool) -> "Task":
+        """Return the same task, for rows in one or the other order."""
+        task = copy.copy(self)
+        task.layout = self.packed if is_packed else self._unpacked
+        return task
+
+    def rates(self, time: Times, steps_taken: Integers) -> Floats:
+        """Return the learning rate of steps at these times, after so many of their device's."""
+        optimizer = self.settings.optimizer
+        if optimizer.schedule is None:
+            return np.full(len(time), optimizer.lr)
+        return optimizer.lr * optimizer.schedule.factors(time, steps_taken, self.end)
 
     def _built(self) -> nn.Module:
         module = self.settings.model.build(self.data.shape, self.classes)
@@ -90,10 +117,10 @@ class Task:
                     "its function, and that all devices would share. Make the layer inside the "
                     "function, or call it through `self`."
                 )
-        module.train()
+        self.set_mode(module, training=True)
 
     def content_of(self, module: nn.Module) -> bytes:
-        return self.layout.row_of(module).tobytes() + self.layout.counters_of(module).tobytes()
+        return self.packed.row_of(module).tobytes() + self.layout.counters_of(module).tobytes()
 
     def module_with(self, row: Floats, counters: Array | None = None) -> nn.Module:
         """Return an ordinary module that holds a copy of a row."""

@@ -26,7 +26,7 @@ class Influence(Probe):
     """The id of the device to follow. By default the first."""
 
     needs_models = False
-    needs_coefficients = True
+    needs_mixing_weights = True
 
     def attach(self, population: Population, impulse: Impulse | None) -> None:
         shares, forecast = self._state(population)

@@ -25,7 +25,7 @@ class Ipr(Probe):
     """Be exact at any size, which takes 8 N^2 bytes. It overrides `columns`."""
 
     needs_models = False
-    needs_coefficients = True
+    needs_mixing_weights = True
 
     def memory(self, devices: int, parameters: int) -> int:
         columns = self._columns(devices)

@@ -31,7 +31,7 @@ class Residual(Probe):
     seed: int = 0
     """Draws the fingerprint, which is the same in every replicate."""
 
-    needs_coefficients = True
+    needs_mixing_weights = True
     needs_impulse = True
     runs_on_gpu = True
 
@@ -60,7 +60,10 @@ class _Predictions:
         count = population.models.task.layout.parameter_count
         width = probe.width(count)
         random = Streams(probe.seed).generator("fingerprint")
-        self._columns = np.sort(random.choice(count, width, replace=False))
+        task, drawn = population.models.task, np.sort(random.choice(count, width, replace=False))
+        self._columns = (
+            drawn if task.layout.is_packed else task.packed.columns_in(task.layout)[drawn]
+        )
         self._weights = population.models.weights
         name, shape = (
             f"residual on {width} coordinates of seed {probe.seed}",

@@ -1,4 +1,4 @@
-"""What two devices do when they meet. Importing a file registers its kinds."""
+"""What a device does: hooks, its view of itself, and a file for each built-in rule."""
 
 from devsim.protocols import (  # noqa: F401
     age_weighted,

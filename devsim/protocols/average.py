@@ -4,13 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from devsim.backends.population import Population
-from devsim.contacts.network import Block
-from devsim.protocols.pairs import is_repeat
-from devsim.protocols.protocol import LinearProtocol
+from devsim.protocols.protocol import Message, Protocol
+from devsim.protocols.view import Me, Peer
 
 
-class Average(LinearProtocol):
+class Average(Protocol):
     """Each device moves toward the other by a fixed share of the gap."""
 
     kind: Literal["average"] = "average"
@@ -21,11 +19,5 @@ class Average(LinearProtocol):
     def kernel_coefficient(self) -> float:
         return self.weight
 
-    def pulls(self, population: Population, contacts: Block) -> tuple[float, float]:
-        return self.weight, self.weight
-
-    def merge(self, population: Population, contacts: Block) -> None:
-        if self.weight == 0.5 and population.has_models:
-            # Two models that have just become equal stay so. Most real contacts are such repeats.
-            contacts = contacts[~is_repeat(contacts.first, contacts.second, population.size)]
-        super().merge(population, contacts)
+    def mixing_weight(self, me: Me, peer: Peer, message: Message) -> float:
+        return self.weight

@@ -2,39 +2,18 @@
 
 from typing import Literal
 
-import numpy as np
-
-from devsim.backends.population import Population
-from devsim.core.arrays import Array
-from devsim.learning.minibatches import Steps
-from devsim.learning.partitions import Holdings
-from devsim.protocols.isolated import Contactless
+from devsim.protocols.protocol import Protocol
 
 
-class Central(Contactless):
+class Central(Protocol):
     """One model takes a step on the pooled data whenever any device would. All devices show it."""
 
     kind: Literal["central"] = "central"
     needs_models = True
+    uses_contacts = False
+    acts_on_many = True
     starts_from_one_model = True
 
     @property
-    def has_coefficients(self) -> bool:
+    def has_mixing_weights(self) -> bool:
         return False
-
-    def attach(self, population: Population) -> None:
-        self._show(population)
-
-    def train(self, population: Population, steps: Steps) -> Array:
-        sampler = population.models.task.sampler
-        pooled = sampler._replace(holdings=Holdings.in_common(sampler.holdings.pool, 1))
-        order = np.argsort(steps.time, kind="stable")
-        own = Steps(steps.time, 0 * steps.device, steps.number * population.size + steps.device)
-        finite = np.empty(len(steps), np.bool_)
-        finite[order] = population.models.train(own[order], pooled)
-        self._show(population)
-        return finite
-
-    def _show(self, population: Population) -> None:
-        for array in (population.models.weights, population.models.rows.counters):
-            array[1:] = array[0]

@@ -1,16 +1,11 @@
 """DecDiff (Valerio et al., arXiv 2312.04504), as in Eq. 9 of arXiv 2607.03171."""
 
-import math
 from typing import Literal
 
-import numpy as np
 from pydantic import Field
 
-from devsim.backends.population import Population
-from devsim.contacts.network import Block
-from devsim.core.arrays import Array, Floats, Indices, Integers, kernel, summing_kernel
-from devsim.protocols.pairs import on_gpu, spread
-from devsim.protocols.protocol import Protocol
+from devsim.protocols.protocol import Message, Protocol
+from devsim.protocols.view import Me, Peer
 
 
 class DecDiff(Protocol):
@@ -24,65 +19,32 @@ class DecDiff(Protocol):
     norm: Literal["model", "tensor"] = "model"
     """Take one norm for the model, as Eq. 9 reads, or one a tensor, as the authors' code does."""
 
-    runs_on_gpu = True
+    needs_models = True
 
     @property
-    def has_coefficients(self) -> bool:
-        return self.norm == "model"
-
-    @property
-    def kernel_coefficient(self) -> float:
-        return self._reach / self.s
-
-    @property
-    def _reach(self) -> float:
+    def reach(self) -> float:
         """The share of the gap to the peer at which the mean lies."""
         return 0.5 if self.include_self else 1.0
 
-    def merge(self, population: Population, contacts: Block) -> None:
-        edges = population.models.task.layout.edges
+    def mixing_weight(self, me: Me, peer: Peer, message: Message) -> float:
+        return self._share(float(me.weights.dist(message["weights"])))
+
+    def receive(self, me: Me, peer: Peer, message: Message) -> None:
         if self.norm == "model":
-            edges = edges[[0, -1]]
-        if population.models.gpu:
-            pulls = on_gpu(population).approach(
-                population.models.tensor, contacts, edges, self.s / self._reach
-            )
-        else:
-            pulls = self._on_cpu(population, contacts, edges)
-        population.mix_followers(contacts, pulls, pulls)
+            return super().receive(me, peer, message)
+        for own, other in zip(
+            me.parameters.values(), me.named(message["weights"]).values(), strict=True
+        ):
+            own.lerp_(other, self._share(float(own.dist(other))))
+        return None
 
-    def _on_cpu(self, population: Population, contacts: Block, edges: Integers) -> Floats:
-        rows, pulls = population.models.weights, np.empty(len(contacts))
+    def _share(self, distance: float) -> float:
+        return self.reach / (self.reach * distance + self.s)
 
-        def approach(which: Array) -> None:
-            first, second = contacts.first[which], contacts.second[which]
-            pulls[which] = _approach(rows, edges, first, second, self._reach, self.s)
+    @property
+    def has_mixing_weights(self) -> bool:
+        return self.norm == "model" and super().has_mixing_weights
 
-        spread(population, contacts, approach)
-        return pulls
-
-
-@kernel
-def _approach(
-    rows: Floats, edges: Integers, first: Indices, second: Indices, reach: float, s: float
-) -> Floats:
-    pulls = np.empty(len(first))
-    for k in range(len(first)):
-        for part in range(len(edges) - 1):
-            own = rows[first[k], edges[part] : edges[part + 1]]
-            peer = rows[second[k], edges[part] : edges[part + 1]]
-            pulls[k] = reach / (reach * math.sqrt(_squared_distance(own, peer)) + s)
-            pull = rows.dtype.type(pulls[k])
-            for column in range(len(own)):
-                move = pull * (peer[column] - own[column])
-                own[column] += move
-                peer[column] -= move
-    return pulls
-
-
-@summing_kernel
-def _squared_distance(own: Floats, peer: Floats) -> float:
-    total = own.dtype.type(0)
-    for column in range(len(own)):
-        total += (peer[column] - own[column]) ** 2
-    return float(total)
+    @property
+    def kernel_coefficient(self) -> float:
+        return self.reach / self.s

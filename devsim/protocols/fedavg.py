@@ -2,14 +2,12 @@
 
 from typing import Literal
 
-import numpy as np
-
-from devsim.backends.population import Population
 from devsim.core.time import HOUR, Duration, Interval
-from devsim.protocols.isolated import Contactless
+from devsim.protocols.protocol import Message, Protocol
+from devsim.protocols.view import Me, Peer
 
 
-class FedAvg(Contactless):
+class FedAvg(Protocol):
     """A server gives all online devices their mean model, weighted by numbers of samples.
 
     All start from the server's model, whatever the init. Its link is ideal: the bytes are counted,
@@ -20,20 +18,12 @@ class FedAvg(Contactless):
     every: Interval = Duration(HOUR)
     """The time between rounds."""
 
+    uses_contacts = False
     starts_from_one_model = True
 
     @property
     def round_interval(self) -> int:
         return self.every
 
-    def hold_round(self, population: Population) -> None:
-        devices = np.flatnonzero(population.online)
-        sizes = (
-            population.models.task.holdings.size
-            if population.has_models
-            else np.ones(population.size)
-        )
-        if total := sizes[devices].sum():
-            population.pool(devices, sizes[devices] / total)
-            if population.has_models:
-                population.counter("bytes")[0] += 2 * len(devices) * population.model_bytes
+    def mixing_weight(self, me: Me, peer: Peer, message: Message) -> float:
+        return 1.0

@@ -4,10 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from devsim.backends.population import Population
-from devsim.contacts.network import Block
-from devsim.protocols.pairs import choose
-from devsim.protocols.protocol import Protocol
+from devsim.protocols.protocol import Message, Protocol
+from devsim.protocols.view import Me, Peer
 
 
 class Partitioned(Protocol):
@@ -17,14 +15,10 @@ class Partitioned(Protocol):
     parts: int = Field(4, ge=1, le=10_000)
     """How many parts."""
 
-    runs_on_gpu = True
+    needs_models = True
 
-    def exchange_bytes(self, population: Population) -> int:
-        return 2 * population.model_bytes // self.parts
-
-    def merge(self, population: Population, contacts: Block) -> None:
-        size = population.models.task.layout.size
-        chosen = choose(population, "part", contacts, self.parts)
-        for part in set(chosen.tolist()):
-            start, stop = (size * edge // self.parts for edge in (part, part + 1))
-            population.models.mix(contacts[chosen == part], 0.5, 0.5, range(start, stop))
+    def send(self, me: Me, peer: Peer) -> Message | None:
+        whole, part = me.partial(me.weights), me.shared_draw(self.parts, "part")
+        size = len(whole.values)
+        chosen = whole.only(slice(size * part // self.parts, size * (part + 1) // self.parts))
+        return {"weights": chosen._replace(charged=-(-size // self.parts))}

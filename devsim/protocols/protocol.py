@@ -1,47 +1,121 @@
-"""What every protocol provides, and the two usual ways to write one."""
+"""The hooks of which a protocol is made."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+import inspect
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
-from devsim.backends.population import Population
-from devsim.contacts.network import Block
-from devsim.core.arrays import Array
+from devsim.core.errors import InputError
 from devsim.core.settings import Component
-from devsim.diffusion.merging import Pull
-from devsim.learning.minibatches import Steps
-from devsim.protocols.pairs import on_gpu, spread
+from devsim.protocols.channels import Channel
+from devsim.protocols.view import Me, Peer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+Message = Mapping[str, Any]
+"""Tensors and numbers by name."""
 
-class Protocol(Component, ABC):
-    """What two devices do when they meet.
+NUMBER_BYTES = 8
 
-    Calls come in batches. Each device sees its own steps and contacts in order of time, but
-    different devices may be at different times. Keep what changes in `population.state`.
+HOOKS = (
+    "setup", "wants", "send", "mixing_weight", "receive", "loss", "gradient", "after_step",
+    "after_tick", "on_timer",
+)  # fmt: skip
+
+
+class Protocol(Component):
+    """What one device does. Every hook is optional, and with none this is plain averaging.
+
+    A hook sees one device at one instant. Keep what changes in `me.state`, and never in `self`.
     """
 
     default_kind = "average"
 
-    needs_models: ClassVar[bool] = True
-    """Whether it is refused in a run without learning."""
+    fixed_size: ClassVar[bool] = True
+    """Whether every message has the same size, so that a change of size is a mistake."""
+    draws_globally: ClassVar[bool] = False
+    """Seed the global generators for each call, even if the hooks' own code shows no draw."""
+    needs_models: ClassVar[bool] = False
+    """Whether it is refused in a run without learning, where `me.weights` is empty."""
     uses_contacts: ClassVar[bool] = True
-    takes_whole_instants: ClassVar[bool] = False
-    """Whether all the contacts of an instant must come in one call to `merge`."""
+    """If not, contacts are only counted."""
     starts_from_one_model: ClassVar[bool] = False
     """Whether all devices start equal, whatever the init."""
-    runs_on_gpu: ClassVar[bool] = False
-    """Whether it works when rows are tensors, as on a GPU."""
+    acts_on_many: ClassVar[bool] = False
+    """Whether it is defined for many devices at once, and so has no hooks and no messages."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name, member in vars(cls).items():
+            meant = get_close_matches(name, HOOKS, 1, cutoff=0.85)
+            if meant and name not in HOOKS and name[0] != "_" and inspect.isfunction(member):
+                raise InputError(
+                    f"'{name}' is no hook, and would never be called. Is it '{meant[0]}'?"
+                )
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise TypeError(f"all devices share `self`. Keep '{name}' in me.state")
+
+    def setup(self, me: Me) -> None:
+        """Called once for each device, and not again when a run is resumed or forked."""
+
+    def wants(self, me: Me, peer: Peer) -> bool:
+        """Called at a contact. If either side says no, nothing is sent or charged."""
+        return True
+
+    def send(self, me: Me, peer: Peer) -> Message | None:
+        """Return tensors and numbers by name, or None. Both sides send before either receives."""
+        return {"weights": me.weights}
+
+    def mixing_weight(self, me: Me, peer: Peer, message: Message) -> float:
+        """Return how far to move toward the peer's `weights`: from 0 for not at all, to 1.
+
+        The default `receive` makes that move, and the probe `ipr` follows it.
+        """
+        return 0.5
+
+    def receive(self, me: Me, peer: Peer, message: Message) -> None:
+        """Called when an exchange ends well, unless the peer sent None. The message is a copy."""
+        if "weights" in message:
+            me.weights.lerp_(message["weights"], me.chosen_weight)
+
+    def loss(self, me: Me, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return what a step minimises. Gradients also flow through `me.weights`."""
+        return me.learning_loss(outputs, targets)
+
+    def gradient(self, me: Me, gradient: Tensor) -> Tensor:
+        """Return the gradient that goes to the optimiser. It is laid out like `me.weights`."""
+        return gradient
+
+    def after_step(self, me: Me) -> None:
+        """Called after each training step."""
+
+    def after_tick(self, me: Me) -> None:
+        """Called after the last of the `learning.clock.steps` steps of a tick."""
+
+    def on_timer(self, me: Me) -> None:
+        """Called when a delay given to `me.wake_in` is over."""
+
+    @classmethod
+    def defines(cls, hook: str) -> bool:
+        """Whether a hook differs from the default."""
+        return getattr(cls, hook) is not getattr(Protocol, hook)
 
     @property
-    def has_coefficients(self) -> bool:
-        """Whether each merge is a weighted mean of whole models, which influence can follow."""
-        return False
+    def channels(self) -> tuple[Channel, ...]:
+        """Those that are part of the protocol, and come before the scenario's."""
+        return ()
+
+    @property
+    def has_mixing_weights(self) -> bool:
+        """Whether each merge is the weighted mean that `mixing_weight` says."""
+        says = self.defines("mixing_weight") or not (
+            self.defines("receive") or self.defines("send")
+        )
+        return says and not self.channels
 
     @property
     def kernel_coefficient(self) -> float | None:
@@ -50,7 +124,7 @@ class Protocol(Component, ABC):
 
     @property
     def round_interval(self) -> int | None:
-        """The time between calls to `hold_round`, for a protocol that has rounds."""
+        """The nanoseconds between the rounds of a server, for a protocol that has one."""
         return None
 
     @property
@@ -61,74 +135,4 @@ class Protocol(Component, ABC):
     @property
     def extra_rows(self) -> int:
         """How many more copies of a model each device keeps, for the estimate of memory."""
-        return 0
-
-    def attach(self, population: Population) -> None:
-        """Claim state. Called whenever a run is built, resumed or forked."""
-
-    def exchange_bytes(self, population: Population) -> int:
-        """Return what one exchange sends, in both directions together."""
-        return 2 * population.model_bytes
-
-    def train(self, population: Population, steps: Steps) -> Array:
-        """Take steps, sorted by device and then time. Return which left finite weights."""
-        return population.models.train(steps)
-
-    @abstractmethod
-    def merge(self, population: Population, contacts: Block) -> None:
-        """Apply contacts in order. Both ends use what they held before the contact."""
-
-    def hold_round(self, population: Population) -> None:
-        """Act on all online devices at once. For them it counts as a merge."""
-
-    def on_impulse(self, population: Population, device: int) -> None:
-        """Take note that an impulse has just changed a device's model."""
-
-
-class LinearProtocol(Protocol):
-    """A protocol that only decides how far each device moves toward its peer."""
-
-    needs_models = False
-    runs_on_gpu = True
-
-    @property
-    def has_coefficients(self) -> bool:
-        return True
-
-    @abstractmethod
-    def pulls(self, population: Population, contacts: Block) -> tuple[Pull, Pull]:
-        """Return the peer's weight for the first and for the second device of each contact."""
-
-    def merge(self, population: Population, contacts: Block) -> None:
-        population.mix(contacts, *self.pulls(population, contacts))
-
-
-class PairProtocol(Protocol):
-    """A protocol that changes two rows of the store itself, a contact at a time."""
-
-    @abstractmethod
-    def exchange(self, population: Population, first: int, second: int, time: int) -> None:
-        """Merge two devices. Other threads may be merging other devices meanwhile."""
-
-    def exchanged(self, population: Population, pairs: Tensor, ends: Tensor) -> Tensor:
-        """For a GPU: return new weights for `pairs`, a copy of the rows of the devices `ends`.
-
-        `ends` is contacts x 2, and holds no device twice. Set `runs_on_gpu` along with this.
-        """
-        raise NotImplementedError
-
-    def merge(self, population: Population, contacts: Block) -> None:
-        if population.models.gpu:
-            rows = population.models.tensor
-            for _, ends in on_gpu(population).rounds(rows, contacts):
-                rows[ends] = self.exchanged(population, rows[ends], ends)
-            return
-
-        def exchange_each(which: Array) -> None:
-            share = contacts[which]
-            for first, second, time in np.stack(
-                [share.first, share.second, share.time], 1
-            ).tolist():
-                self.exchange(population, first, second, time)
-
-        spread(population, contacts, exchange_each)
+        return int(self.defines("setup") and not self.is_built_in())

@@ -2,22 +2,19 @@
 
 from typing import Literal
 
-import numpy as np
-
-from devsim.backends.population import Population
-from devsim.contacts.network import Block
-from devsim.core.arrays import Floats
-from devsim.protocols.protocol import LinearProtocol
+from devsim.protocols.protocol import Message, Protocol
+from devsim.protocols.view import Me, Peer
 
 
-class SizeWeighted(LinearProtocol):
+class SizeWeighted(Protocol):
     """Models weigh by the number of samples that their devices hold."""
 
     kind: Literal["size_weighted"] = "size_weighted"
     needs_models = True
 
-    def pulls(self, population: Population, contacts: Block) -> tuple[Floats, Floats]:
-        sizes = population.models.task.holdings.size
-        own, peer = sizes[contacts.first], sizes[contacts.second]
-        pull = np.divide(peer, own + peer, out=np.full(len(own), 0.5), where=own + peer > 0)
-        return pull, 1 - pull
+    def send(self, me: Me, peer: Peer) -> Message | None:
+        return {"weights": me.weights, "samples": me.sample_count}
+
+    def mixing_weight(self, me: Me, peer: Peer, message: Message) -> float:
+        total = me.sample_count + message["samples"]
+        return float(message["samples"] / total) if total else 0.5

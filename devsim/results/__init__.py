@@ -1,1 +1,1 @@
-"""Result folders, statistics, figures and the report."""
+"""Stored tables, and the statistics that rank variants."""

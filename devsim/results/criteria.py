@@ -3,16 +3,15 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from devsim.core.arrays import Floats
 from devsim.core.time import SECOND, readable
+from devsim.core.units import byte_unit, time_unit
 from devsim.engine.readings import closing_window
-from devsim.results import style
-from devsim.results.curves import floor
+from devsim.results.readings import Readings, floor
 from devsim.results.scores import (
     RUN,
     Crossing,
@@ -22,9 +21,6 @@ from devsim.results.scores import (
     per_success,
     worst_tenth,
 )
-
-if TYPE_CHECKING:
-    from devsim.results.results import Results
 
 
 @dataclass(frozen=True)
@@ -41,7 +37,7 @@ class Criterion:
     and the `least` that the run itself can have needed."""
 
 
-def finished(results: "Results", table: pd.DataFrame) -> pd.DataFrame:
+def finished(results: Readings, table: pd.DataFrame) -> pd.DataFrame:
     """Return the rows of the runs that did not diverge."""
     runs = results.runs
     diverged = pd.MultiIndex.from_frame(runs.loc[runs["status"] == "diverged", RUN])
@@ -53,7 +49,7 @@ def last_readings(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["time"] == table.groupby([*RUN, "metric"])["time"].transform("max")]
 
 
-def closing_means(results: "Results", rows: pd.DataFrame) -> pd.Series:
+def closing_means(results: Readings, rows: pd.DataFrame) -> pd.Series:
     """Return each run's mean of one metric over its closing window."""
 
     def mean(_: object, time: Floats, values: Floats) -> float:
@@ -62,13 +58,13 @@ def closing_means(results: "Results", rows: pd.DataFrame) -> pd.Series:
     return each_run(rows, mean)
 
 
-def window_of(results: "Results", seconds: float) -> int:
+def window_of(results: Readings, seconds: float) -> int:
     """Return the length of the closing window of a run that lasts so long."""
     end = round(seconds * SECOND)
     return min(results.report.window or closing_window(end), end)
 
 
-def criteria(results: "Results") -> Iterator[Criterion]:
+def criteria(results: Readings) -> Iterator[Criterion]:
     """Yield the criteria that the readings allow, the one to lead with first."""
     metrics = finished(results, results.metrics)
     last = last_readings(metrics)
@@ -109,7 +105,7 @@ def _usual_target(accuracy: pd.Series, runs: pd.DataFrame) -> float:
     return max(math.floor(90 * (sound if len(sound) else means).max()), 1) / 100
 
 
-def _horizons(results: "Results", ends: pd.Series) -> dict[str, float]:
+def _horizons(results: Readings, ends: pd.Series) -> dict[str, float]:
     """Return for each variant the length of its group's longest run, which a miss counts as."""
     longest = ends.groupby("variant").max()
     groups = [list(members.values()) for members in results.layout.groups.values()]
@@ -122,7 +118,7 @@ def _races(
     goal = f"{100 * target:g}% accuracy"
     found = each_run(accuracy, lambda run, t, values: crossing(t, values, target, horizons[run[0]]))
     times = pd.DataFrame(found.tolist(), found.index).eval("least = earliest")
-    unit, length = style.time_unit(
+    unit, length = time_unit(
         times.loc[times["reached"], "value"].max()
         if times["reached"].any()
         else times["value"].max()
@@ -139,7 +135,7 @@ def _races(
         spent = pd.DataFrame(counts.tolist(), counts.index).eval("least = earliest")
         for column in _AMOUNTS[:3]:
             spent[column] = per_success(spent[column], spent["reached"])
-        unit, size = style.byte_unit(spent["value"].where(spent["reached"], 0).max())
+        unit, size = byte_unit(spent["value"].where(spent["reached"], 0).max())
         yield _race("bytes_to_target", f"Bytes sent to reach {goal}", unit, size, spent)
 
 

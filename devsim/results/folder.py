@@ -17,7 +17,7 @@ from devsim.core.errors import InputError
 from devsim.core.places import checksum, replacing
 from devsim.results.earlier import set_aside
 from devsim.results.manifest import FORMAT, Manifest, Outcome, Run
-from devsim.results.results import Described, Results
+from devsim.results.readings import Described, Readings
 from devsim.scenario.mistakes import ScenarioError, validated
 from devsim.scenario.report import ReportSettings
 
@@ -38,7 +38,7 @@ _DAMAGE = (OSError, ValueError, KeyError, TypeError, pa.ArrowException)
 _AGAIN = "run its scenario.yaml again."
 
 
-def readings_of(results: Results) -> pa.Table:
+def readings_of(results: Readings) -> pa.Table:
     """Return the rows of a single run, in the form in which they are stored."""
     frames = [results.metrics.assign(device=None), results.devices]
     return pa.concat_tables(
@@ -233,13 +233,13 @@ class Folder:
                 writer.write_table(rows.select(writer.schema.names))
         return run.ending(outcome)
 
-    def results(self, for_report: bool = False) -> Results:
+    def readings(self, for_report: bool = False) -> Readings:
         """Return the gathered tables. Of the devices' readings, a report needs only a few."""
         manifest = self.manifest()
         report = _report_settings(manifest.report)
         drawn = ["accuracy", *(name for plot in report.figures for name in plot.device_metrics)]
         only = [("metric", "in", drawn)] if for_report else None
-        return Results(
+        return Readings(
             self._table("metrics", None, manifest),
             self._table("devices", only, manifest),
             None,

@@ -1,16 +1,14 @@
 """What a reader must know to take the numbers rightly, as the readings themselves show it."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from devsim.core.time import DAY, SECOND, Duration, readable
 from devsim.results.criteria import closing_means, finished, last_readings, window_of
-
-if TYPE_CHECKING:
-    from devsim.results.results import Results
+from devsim.results.readings import Readings
 
 FEW_EXCHANGES = 0.1
 """The share of exchanges below which almost none finished."""
@@ -20,7 +18,7 @@ FEW_READINGS = 4
 MOST_NAMED = 6
 
 
-def notes(results: "Results") -> list[str]:
+def notes(results: Readings) -> list[str]:
     metrics = finished(results, results.metrics)
     found = [*_of_progress(results), *_of_code(results), *_of_groups(results)]
     if len(metrics):
@@ -42,13 +40,13 @@ def unfinished_exchanges(counts: Mapping[str, float]) -> str:
     return ""
 
 
-def _of_progress(results: "Results") -> Iterator[str]:
+def _of_progress(results: Readings) -> Iterator[str]:
     statuses = results.runs["status"]
     if pending := (statuses == "pending").sum():
         yield f"{pending:,} of {len(statuses):,} runs are still to do, so the verdict may change."
 
 
-def _of_groups(results: "Results") -> Iterator[str]:
+def _of_groups(results: Readings) -> Iterator[str]:
     """Say where variants that are ranked together differ in more than they seem to."""
     devices = results.devices.groupby("variant")["device"].nunique()
     found = {}
@@ -70,11 +68,11 @@ def _of_groups(results: "Results") -> Iterator[str]:
     yield from found.values()
 
 
-def _settings(results: "Results", variant: str) -> Mapping[str, Any]:
+def _settings(results: Readings, variant: str) -> Mapping[str, Any]:
     return results.variants[variant].settings if variant in results.variants else {}
 
 
-def _of_code(results: "Results") -> Iterator[str]:
+def _of_code(results: Readings) -> Iterator[str]:
     digests: dict[tuple[str, str], set[str]] = {}
     for run in results.manifest.with_readings() if results.manifest else ():
         code = run.outcome.code
@@ -91,7 +89,7 @@ def _of_code(results: "Results") -> Iterator[str]:
         yield f"These runs were computed by different code, which differs in: {', '.join(mixed)}."
 
 
-def _problems(results: "Results", metrics: pd.DataFrame) -> Iterator[tuple[str, str, str]]:
+def _problems(results: Readings, metrics: pd.DataFrame) -> Iterator[tuple[str, str, str]]:
     """Yield a topic, a variant, and what there is to say of it."""
     last = last_readings(metrics).groupby(["variant", "metric"], sort=False)["value"].mean()
     for variant, rows in metrics.groupby("variant", sort=False):
@@ -115,7 +113,7 @@ def _problems(results: "Results", metrics: pd.DataFrame) -> Iterator[tuple[str, 
                 yield "readings", variant, problem
 
 
-def _offline(results: "Results", by_metric: Mapping[str, pd.DataFrame]) -> str:
+def _offline(results: Readings, by_metric: Mapping[str, pd.DataFrame]) -> str:
     if "accuracy_online" not in by_metric:
         return ""
     everyone, online, count = (

@@ -6,17 +6,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from devsim.results import statistics
 from devsim.results.criteria import Criterion, criteria
+from devsim.results.readings import Readings
 from devsim.results.statistics import Difference
-
-if TYPE_CHECKING:
-    from devsim.results.results import Results
 
 MOST_PAIRED = 40
 """Beyond this many labels, each is set against the leader and the reference alone."""
@@ -86,7 +84,7 @@ _TABLE = ["group", "rank", "label", "variant", "replicates", "mean", "low", "hig
 _RACE = ["reached", "at_least", "at_most"]
 
 
-def rankings(results: "Results") -> dict[str, Ranking]:
+def rankings(results: Readings) -> dict[str, Ranking]:
     groups, report, runs = results.layout.groups, results.report, results.runs
     ends = Counter(zip(runs["variant"], runs["status"], strict=True))
     found = {}

@@ -1,55 +1,33 @@
 """The settings in force after an intervention."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from itertools import accumulate
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from devsim.core.errors import InputError
 from devsim.core.settings import Component, Settings
-from devsim.core.time import readable
-from devsim.engine.interventions import Intervention
 from devsim.scenario import keys
 from devsim.scenario.changes import changed
 
-if TYPE_CHECKING:
-    from devsim.scenario.schema import Scenario
-
-Phase = TypeVar("Phase", bound="Scenario")
+Phase = TypeVar("Phase", bound=Settings)
 
 CHANGEABLE = (
-    "protocol", "policy", "links", "churn", "energy", "probes", "duration", "contacts.timing",
+    "protocol", "channel", "learning.step_time",
+    "policy", "links", "churn", "energy", "probes", "duration", "contacts.timing",
     "learning.optimizer", "learning.clock", "learning.loss", "learning.batch_size",
 )  # fmt: skip
 """The other keys decided the past, or who and what the devices are."""
 
 
-def next_phase(before: Phase, change: Intervention) -> Phase:
-    """Return the settings after `change`, or refuse it if it would rewrite the past."""
-    if change.impulse and not before.learning:
-        raise InputError("An impulse changes a model. Add `learning`.")
-    for key in change.set:
+def changed_mid_run(before: Phase, changes: Mapping[str, Any], learns: bool) -> Phase:
+    """Return the settings with dotted keys changed, or refuse if that would rewrite the past."""
+    for key in changes:
         if not any(keys.covers(keys.split(free), keys.split(key)) for free in CHANGEABLE):
             raise InputError(
                 f"{key} cannot change once a run has started. These can: {', '.join(CHANGEABLE)}."
             )
-        if keys.split(key)[0] == "learning" and not before.learning:
+        if keys.split(key)[0] == "learning" and not learns:
             raise InputError(f"{key} cannot change, because the scenario has no `learning`.")
-    after = changed(_as_if_defaults_were_unwritten(before), change.set) if change.set else before
-    if after.duration != before.duration and (after.duration or change.at) < change.at:
-        raise InputError(f"The duration cannot end before now, {readable(change.at)}.")
-    for name, probe in after.probes.items():
-        if probe.needs_coefficients and name not in before.probes:
-            raise InputError(
-                f"The probe '{name}' follows a run from its start, so it cannot be added later."
-            )
-    return after
-
-
-def phases(scenario: Scenario) -> Iterator[Scenario]:
-    """Yield the settings at the start, and after each intervention."""
-    return accumulate(scenario.schedule(), next_phase, initial=scenario.without_interventions())
+    return changed(_as_if_defaults_were_unwritten(before), changes) if changes else before
 
 
 def _as_if_defaults_were_unwritten(settings: Any) -> Any:

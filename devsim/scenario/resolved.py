@@ -19,7 +19,8 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     would carry over to the next. Only a section where that would happen stays as it was given.
     """
     dump = scenario.model_dump(mode="json", by_alias=True)
-    full = {key: dump[key] for key in [*Scenario.__annotations__, *dump]}  # Inherited keys go last.
+    own = [key for key in Scenario.__annotations__ if key in dump]
+    full = {key: dump[key] for key in [*own, *dump]}  # Inherited keys go last.
     if not scenario.compare:
         return full
     wanted = _settings_of_variants(scenario)

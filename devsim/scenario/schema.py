@@ -1,6 +1,7 @@
 """A scenario: everything about a run, or a study of runs, as data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -10,18 +11,19 @@ import devsim.probes  # noqa: F401  Registers the built-in kinds.
 from devsim.contacts.network import Source
 from devsim.core import display
 from devsim.core.errors import InputError
-from devsim.core.settings import mistake
-from devsim.core.time import Interval
+from devsim.core.settings import added_later, mistake
+from devsim.core.time import Interval, readable
 from devsim.engine.conditions import Conditions
 from devsim.engine.impulse import Impulse
 from devsim.engine.interventions import Intervention
 from devsim.engine.probe import Probe
 from devsim.learning.settings import Learning
 from devsim.protocols.average import Average
+from devsim.protocols.channels import Channels
 from devsim.protocols.protocol import Protocol
 from devsim.scenario import document
 from devsim.scenario.compare import Compare
-from devsim.scenario.phases import next_phase
+from devsim.scenario.phases import changed_mid_run
 from devsim.scenario.report import ReportSettings
 
 MOST_INTERVENTIONS = 10_000
@@ -40,7 +42,8 @@ def _named_by_kind(probes: Any) -> Any:
 
 
 def _usual_probes(given: dict[str, Any]) -> dict[str, Probe]:
-    kinds = ["ipr"] if given.get("protocol", Average()).has_coefficients else []
+    can_follow = given.get("protocol", Average()).has_mixing_weights and not given.get("channel")
+    kinds = ["ipr"] * can_follow
     return {kind: Probe.parse(kind) for kind in kinds + ["accuracy"] * bool(given.get("learning"))}
 
 
@@ -61,6 +64,8 @@ class Scenario(Conditions):
     """What devices learn. Leave it out to study mixing alone."""
     protocol: Protocol = Field(default_factory=Average)
     """What two devices do when they meet."""
+    channel: Channels = added_later(())
+    """What happens to the protocol's messages: one channel, or a list that is applied in turn."""
     impulse: Impulse | None = None
     """A sudden change to one device's model."""
     probes: Annotated[dict[str, Probe], BeforeValidator(_named_by_kind)] = Field(
@@ -90,11 +95,17 @@ class Scenario(Conditions):
                     "Without models an exchange has no size. Add `learning`, or give the time "
                     "that an exchange takes as links.latency.",
                 )
-        if self.protocol.takes_whole_instants and self.links.takes_time:
+        if self.channel and (self.protocol.acts_on_many or not self.learning):
+            cause = f"{protocol} has none" if self.learning else "Add `learning`"
+            raise mistake(("channel",), f"A channel changes messages of models. {cause}.")
+        if self.protocol.acts_on_many and not self.protocol.is_built_in():
+            raise mistake(("protocol",), f"{protocol} is built on one that has no hooks.")
+        takes_time = self.links.takes_time or (self.learning and self.learning.step_time)
+        if self.protocol.acts_on_many and self.protocol.uses_contacts and takes_time:
             raise mistake(
                 ("links",),
                 f"{protocol} needs simultaneous exchanges, but over these links a device makes "
-                "one at a time. Leave out bandwidth and latency.",
+                "one at a time. Leave out bandwidth, latency and learning.step_time.",
             )
         for name, probe in self.probes.items():
             if problem := self._problem_with(probe):
@@ -106,7 +117,7 @@ class Scenario(Conditions):
         phase = self.without_interventions() if self.interventions else self
         for index, change in sorted(enumerate(self.interventions), key=lambda pair: pair[1].at):
             try:
-                phase = next_phase(phase, change)
+                phase = phase.after(change)
             except InputError as error:
                 raise mistake(("interventions", index), str(error)) from None
         return self
@@ -114,6 +125,11 @@ class Scenario(Conditions):
     def _repr_html_(self) -> str:
         given = self.model_dump(mode="json", by_alias=True, exclude_unset=True)
         return display.panel("Scenario", display.verbatim(document.dump(given)))
+
+    @property
+    def has_mixing_weights(self) -> bool:
+        """Whether each merge is a weighted mean, which the probe `ipr` can follow."""
+        return self.protocol.has_mixing_weights and not self.channel
 
     def without_interventions(self) -> Self:
         """Return the settings that a run starts with. Its probes no longer follow defaults."""
@@ -123,13 +139,32 @@ class Scenario(Conditions):
         """Return the interventions in the order in which they take effect."""
         return sorted(self.interventions, key=lambda change: change.at)
 
+    def after(self, change: Intervention) -> Self:
+        """Return the settings in force after an intervention."""
+        if change.impulse and not self.learning:
+            raise InputError("An impulse changes a model. Add `learning`.")
+        after = changed_mid_run(self, change.set, learns=bool(self.learning))
+        if after.duration != self.duration and (after.duration or change.at) < change.at:
+            raise InputError(f"The duration cannot end before now, {readable(change.at)}.")
+        for name, probe in after.probes.items():
+            if probe.needs_mixing_weights and name not in self.probes:
+                raise InputError(
+                    f"The probe '{name}' follows a run from its start, so it cannot be added later."
+                )
+        return after
+
+    def phases(self) -> Iterator[Self]:
+        """Yield the settings at the start, and after each intervention."""
+        return accumulate(self.schedule(), type(self).after, initial=self.without_interventions())
+
     def _problem_with(self, probe: Probe) -> str | None:
         if probe.needs_models and not self.learning:
             return "reads models. Add `learning`, or use the probe 'ipr' for mixing alone."
-        if probe.needs_coefficients and not self.protocol.has_coefficients:
+        if probe.needs_mixing_weights and not self.has_mixing_weights:
             return (
                 "follows one weight for each merge, which the protocol "
-                f"'{self.protocol.kind}' does not have as it is set. Use 'variance' instead."
+                f"'{self.protocol.kind}' does not have with these settings and channels. Use "
+                "'variance' instead, or give your protocol the hook `mixing_weight`."
             )
         if probe.needs_impulse and not self.impulse:
             return "follows an impulse. Add `impulse`."

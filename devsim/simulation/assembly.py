@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
+from functools import reduce
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from devsim.backends.accelerators import ACCELERATORS, Accelerator
 from devsim.backends.population import Population
+from devsim.backends.runner import Runner
 from devsim.contacts.network import Network
 from devsim.core.state import State
 from devsim.core.streams import Streams
 from devsim.core.threads import Threads
 from devsim.engine.engine import Engine
-from devsim.engine.interventions import InterventionEffects
+from devsim.engine.feed import ContactFeed
+from devsim.engine.interventions import Intervention, InterventionEffects
 from devsim.engine.log import Log
 from devsim.scenario.schema import Scenario
 from devsim.simulation.hardware import Hardware
@@ -43,32 +47,88 @@ def own_threads(scenario: Scenario) -> AbstractContextManager[None]:
     return single_threaded()
 
 
+class Setting(NamedTuple):
+    """What a run is built from, besides its arrays. An intervention changes only what it must."""
+
+    scenario: Scenario
+    """As it is in force."""
+    streams: Streams
+    task: Task | None
+    effects: InterventionEffects
+
+    @classmethod
+    def of(cls, whole: Scenario, streams: Streams, applied: int) -> Self:
+        """Return the setting after the first `applied` interventions."""
+        done = whole.schedule()[:applied]
+        scenario = reduce(Scenario.after, done, whole.without_interventions())
+        network = scenario.contacts.build_changed(streams, whole.duration, scenario.duration)
+        effects = InterventionEffects.of(done, network, streams)
+        return cls(scenario, streams, task_of(scenario, network, streams), effects)
+
+    def after(self, change: Intervention, whole: Scenario, applied: int) -> Self:
+        """Return the setting after one more, which is number `applied` of the scenario's."""
+        before, after = self.scenario, self.scenario.after(change)
+        if change.set and (after.contacts, after.duration) != (before.contacts, before.duration):
+            return self.of(whole, self.streams, applied)
+        task = self.task
+        if after.learning is not before.learning:
+            task = task_of(after, self.effects.original, self.streams)
+        return type(self)(after, self.streams, task, self.effects.after(change, self.streams))
+
+
 def assemble(
-    scenario: Scenario,
-    situation: InterventionEffects,
-    task: Task | None,
-    streams: Streams,
-    state: State,
-    log: Log,
-    hardware: Hardware,
+    setting: Setting, state: State, feed: ContactFeed | None, log: Log, hardware: Hardware
 ) -> Engine:
-    threads = Threads(hardware.threads)
+    """Build a run around its arrays. `feed` is used if it is of the same contacts."""
+    (scenario, streams, task, effects), threads = setting, Threads(hardware.threads)
+    accelerator = _accelerator(setting, state, hardware)
     with hardware.turn(), own_threads(scenario):
-        models = _models(task, state, threads, hardware.gpu) if task else None
-        population = Population(
-            situation.network, scenario.protocol, models, state, streams, threads
-        )
+        models = _models(task, bool(accelerator), state, threads, hardware.gpu) if task else None
+        population = Population(effects.network, scenario.protocol, models, state, streams, threads)
+        if accelerator:
+            runner: Runner = accelerator(population)
+        else:
+            from devsim.backends.hooks import HookRunner
+
+            runner = HookRunner(population, scenario.channel)
+        if feed is None or feed.network is not effects.shuffled:
+            feed = ContactFeed(effects.shuffled, population.now + 1)
         probes = list(scenario.probes.values())
-        engine = Engine(population, scenario, probes, scenario.impulse, situation.away, log)
-    state.drop_unclaimed()
+        engine = Engine(runner, scenario, probes, scenario.impulse, effects, feed, log)
+    state.drop_unused()
     return engine
 
 
-def _models(task: Task, state: State, threads: Threads, gpu: Gpu | None) -> ModelStore:
+def _accelerator(
+    setting: Setting, state: State, hardware: Hardware
+) -> type[Accelerator[Any]] | None:
+    """Return the accelerator that gives what the protocol's hooks would, if there is one."""
+    scenario, _, task, effects = setting
+    protocol = scenario.protocol
+    accelerator = ACCELERATORS.get(type(protocol))
+    if accelerator is None or task is None or protocol.acts_on_many:
+        return accelerator
+    # An accelerator merges the models as they are at the end, so nothing may change them meanwhile.
+    is_perturbed = scenario.links.takes_time and (scenario.impulse or effects.has_impulse)
+    obstacles = (
+        scenario.channel,
+        task.settings.step_time or is_perturbed,
+        task.layout.frozen and not accelerator.is_linear,
+        hardware.gpu and not accelerator.runs_on_gpu,
+        state.inherited(f"hooks/{protocol.kind}/"),  # Once the hooks have state, they keep it.
+    )
+    return None if any(obstacles) else accelerator
+
+
+def _models(
+    task: Task, is_accelerated: bool, state: State, threads: Threads, gpu: Gpu | None
+) -> ModelStore:
+    from devsim.backends.dense import takes_whole_steps
+    from devsim.backends.store import ModelStore
+
+    task = task.laid_out(is_accelerated and (takes_whole_steps(task) or not task.layout.widths))
     if gpu:
         from devsim.backends.gpu.store import GpuStore
 
         return GpuStore(task, state, threads, gpu)
-    from devsim.backends.store import ModelStore
-
     return ModelStore(task, state, threads)

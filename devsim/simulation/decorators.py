@@ -11,8 +11,12 @@ from devsim.core.registration import registrar
 from devsim.engine.device import Device
 from devsim.engine.probe import Probe, Reading
 from devsim.learning.datasets import Dataset
+from devsim.learning.losses import Loss
 from devsim.learning.models import Model
-from devsim.protocols.tensor import TensorProtocol
+from devsim.learning.optimizers import Optimizer
+from devsim.learning.partitions import Partition
+from devsim.learning.schedules import Schedule
+from devsim.protocols.function import MergeFunction
 
 
 class DeviceProbe(Probe):
@@ -34,14 +38,42 @@ class DeviceProbe(Probe):
             yield Reading.mean_of(metric, np.array([float(one[metric]) for one in named]))
 
 
-model = registrar(Model, "build")
-"""Registers `function(shape, classes, ...)`, which returns a `torch.nn.Module`."""
-
-dataset = registrar(Dataset, "load")
-"""Registers `function(...)`, which returns (train, test) as pairs of arrays or torch `Dataset`s."""
-
-protocol = registrar(TensorProtocol, "combine")
-"""Registers `function(own, peer, ...)`, which returns a device's new weights as a flat tensor."""
-
-probe = registrar(DeviceProbe, "measure")
-"""Registers `function(device, ...)`, which returns a number or numbers by metric."""
+model = registrar(
+    Model, "build", "Register `function(shape, classes, ...)`, which returns a `torch.nn.Module`."
+)
+dataset = registrar(
+    Dataset,
+    "load",
+    "Register `function(...)`, which returns (train, test): pairs of arrays, or torch `Dataset`s.",
+)
+partition = registrar(
+    Partition,
+    "owners",
+    "Register `function(labels, network, random, ...)`, which returns each sample's device.",
+)
+loss = registrar(
+    Loss,
+    "compute",
+    "Register `function(outputs, targets, ...)`, which returns each sample's loss or their mean.",
+)
+optimizer = registrar(
+    Optimizer,
+    "update",
+    "Register `function(weights, gradient, moments, lr, step, ...)`, which changes `weights`. "
+    "`moments=N` gives it N tensors of state.",
+)
+schedule = registrar(
+    Schedule,
+    "factor",
+    "Register `function(progress, ...)`, which returns a factor on the rate for each progress.",
+)
+protocol = registrar(
+    MergeFunction,
+    "combine",
+    "Register `function(own, peer, ...)`, which returns a device's new weights as a flat tensor.",
+)
+probe = registrar(
+    DeviceProbe,
+    "measure",
+    "Register `function(device, ...)`, which returns a number or numbers by metric.",
+)

@@ -16,10 +16,11 @@ from devsim.core.state import State
 from devsim.core.streams import Streams
 from devsim.core.threads import Threads
 from devsim.core.time import Duration, readable
-from devsim.engine.interventions import effects_of
+from devsim.core.units import readable_bytes
+from devsim.engine.interventions import InterventionEffects
 from devsim.engine.links import contact_duration, has_instants
 from devsim.learning.minibatches import Steps
-from devsim.scenario.phases import next_phase, phases
+from devsim.protocols.channels import Layers
 from devsim.scenario.schema import Scenario
 from devsim.simulation.assembly import own_threads, task_of
 from devsim.simulation.outputs import contact_outputs, learning_outputs
@@ -30,14 +31,15 @@ if TYPE_CHECKING:
 
 MOST_STEPS = 10**10
 MOST_ROUNDS = 10**8
-MOST_SPELLS = 10**11
+MOST_SPELLS = 10**10
 
 PROCESS_BYTES = {False: 250e6, True: 750e6}
 """The interpreter and its libraries, without and with torch."""
 READING_BYTES = 120
 """One device's reading in the log and in the tables."""
 
-CONTACT_SECONDS = 4e-8
+CONTACT_SECONDS = {True: 4e-8, False: 5e-6}
+"""Over ideal links, and over limited ones."""
 TICK_SECONDS = 4e-6
 SECONDS_PER_BYTE = 2e-10
 """To read and write a byte of two rows. These three are typical, and steps are timed."""
@@ -74,7 +76,9 @@ def estimate(scenario: Scenario) -> Estimate:
         task.settings.init.check_impulse(task)
     contacts, steps = network.expected_contacts(), _steps(network, task)
     following = _probe_memory(scenario, network, task)
-    seconds = contacts * (CONTACT_SECONDS + SECONDS_PER_BYTE * following / network.size)
+    seconds = contacts * (
+        CONTACT_SECONDS[scenario.is_ideal] + SECONDS_PER_BYTE * following / network.size
+    )
     if task:
         with own_threads(scenario):
             seconds += _learning_seconds(scenario, network, task)
@@ -99,6 +103,9 @@ def check(scenario: Scenario, network: Network, task: Task | None) -> None:
     contact_duration(scenario, network)
     if scenario.impulse:
         scenario.impulse.target(network)
+    for channel in scenario.channel:
+        if task and isinstance(channel, Layers):
+            channel.named([slot.name for slot in task.layout.tensors])
     for probe in scenario.probes.values():
         probe.times(network.end)
     churn, interval = scenario.churn, scenario.protocol.round_interval
@@ -119,10 +126,10 @@ def check(scenario: Scenario, network: Network, task: Task | None) -> None:
 def _check_interventions(scenario: Scenario, network: Network, streams: Streams) -> None:
     """Refuse now what would otherwise stop the run part-way."""
     unshuffled = [change.model_copy(update={"shuffle": ()}) for change in scenario.schedule()]
-    effects_of(unshuffled, network, streams)
+    InterventionEffects.of(unshuffled, network, streams)
     phase = scenario.without_interventions()
     for change in scenario.schedule():
-        before, phase = phase, next_phase(phase, change)
+        before, phase = phase, phase.after(change)
         if change.at > network.end:
             break
         try:
@@ -137,16 +144,18 @@ def _check_interventions(scenario: Scenario, network: Network, streams: Streams)
 def refuse_too_large(
     scenario: Scenario, network: Network, task: Task | None, gpu: Gpu | None
 ) -> None:
-    if gpu and task and not gpu.has_room(needed := _model_memory(scenario, task)):
+    if gpu and task:
+        needed = _model_memory(scenario, task)
+        refuse_beyond(gpu.room(needed), needed, "This run", on_gpu=True)
+    refuse_beyond(psutil.virtual_memory().total, _memory(scenario, network, task), "This run")
+
+
+def refuse_beyond(room: float, needed: int, run: str, on_gpu: bool = False) -> None:
+    if needed > room:
+        place, remedy = ("GPU", "the device 'cpu'") if on_gpu else ("machine", "fewer readings")
         raise InputError(
-            f"The models need about {needed / 1e9:,.1f} GB on the GPU, which has room for "
-            f"{gpu.room() / 1e9:,.1f} GB. Use fewer devices, a smaller model or the device 'cpu'."
-        )
-    needed, present = _memory(scenario, network, task), psutil.virtual_memory().total
-    if needed > present:
-        raise InputError(
-            f"This run needs about {needed / 1e9:,.1f} GB of memory, and this machine has "
-            f"{present / 1e9:,.1f} GB. Use fewer devices, a smaller model or fewer readings."
+            f"{run} needs about {readable_bytes(needed)} of memory on the {place}, which has room "
+            f"for {readable_bytes(room)}. Use fewer devices, a smaller model or {remedy}."
         )
 
 
@@ -174,7 +183,7 @@ def _probe_memory(scenario: Scenario, network: Network, task: Task | None) -> in
 
 
 def _model_memory(scenario: Scenario, task: Task) -> int:
-    rows = 1 + task.rule.moments + scenario.protocol.extra_rows
+    rows = 1 + task.settings.optimizer.moment_count + scenario.protocol.extra_rows
     return int(task.devices * rows * task.layout.size * task.layout.dtype.itemsize)
 
 
@@ -187,10 +196,13 @@ def _learning_seconds(scenario: Scenario, network: Network, task: Task) -> float
     from devsim.learning.partitions import Holdings
 
     row = task.layout.row_of(task.new_module(0))
-    models = ModelStore(task, State({"bank/weights": row[None]}), Threads(), size=1)
+    models = ModelStore(task, State({"models/weights": row[None]}), Threads(), size=1)
     sampler = task.sampler._replace(holdings=Holdings.in_common(task.holdings.pool, 1))
     trial = Steps(np.zeros(4, np.int64), np.zeros(4, np.int32), np.arange(4))
-    step = _timed(lambda: models.executor.train(trial, sampler)) / len(trial) + TICK_SECONDS
+    step = (
+        _timed(lambda: models.executor.train(trial, sampler, np.zeros(4))) / len(trial)
+        + TICK_SECONDS
+    )
     score = models.scorer(few := task.data.test[:200])
     sample = _timed(lambda: score(0)) / len(few)
     scored = 2.0 * len(task.held_out or ()) * _steps(network, task)
@@ -221,7 +233,7 @@ def _notes(scenario: Scenario, network: Network, task: Task | None) -> list[str]
             f"Devices train less than once each: the run lasts {readable(network.end)}, and "
             f"learning.clock.mean_interval is {task.settings.clock.mean_interval}."
         )
-    timed = [phase.links for phase in phases(scenario) if phase.links.takes_time]
+    timed = [phase.links for phase in scenario.phases() if phase.links.takes_time]
     if any(links.contact_duration is None for links in timed) and has_instants(network):
         notes.append(
             f"Each contact is taken to last {Duration(network.resolution or 0)}, from how the "

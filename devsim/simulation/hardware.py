@@ -8,9 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from joblib import cpu_count
 
 from devsim.core.errors import InputError
-from devsim.engine.probe import Probe
-from devsim.protocols.protocol import Protocol
-from devsim.scenario.phases import phases
 from devsim.scenario.schema import Scenario
 
 if TYPE_CHECKING:
@@ -48,15 +45,13 @@ def checked_device(device: object) -> str:
 
 
 def refuse_unfit_for_gpu(scenario: Scenario) -> None:
-    """Refuse users' classes that expect NumPy rows, even if an intervention brings them in."""
+    """Refuse users' probes that expect NumPy rows, even if an intervention brings them in."""
     if not scenario.learning:
         return
-    for phase in phases(scenario):
-        readers = [probe for probe in phase.probes.values() if probe.needs_models]
-        parts: list[Protocol | Probe] = [phase.protocol, *readers]
-        for part in parts:
-            if not part.runs_on_gpu:
+    for phase in scenario.phases():
+        for probe in phase.probes.values():
+            if probe.needs_models and not probe.runs_on_gpu:
                 raise InputError(
-                    f"'{part.kind}' is written for the CPU's NumPy rows. Use the device 'cpu', or "
+                    f"'{probe.kind}' is written for the CPU's NumPy rows. Use the device 'cpu', or "
                     "make its class work on tensors and give it `runs_on_gpu = True`."
                 )

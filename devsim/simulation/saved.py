@@ -13,7 +13,6 @@ from devsim.core.time import Duration
 from devsim.scenario import keys
 from devsim.scenario.changes import applied, changed
 from devsim.scenario.mistakes import validated
-from devsim.scenario.phases import phases
 from devsim.scenario.schema import Scenario
 
 
@@ -76,16 +75,22 @@ def _as_in_format_1(scenario: Scenario, replicate: int) -> tuple[Scenario, int]:
         return scenario, 0
     schedule = [change.model_dump(mode="json") for change in scenario.schedule()]
     changes: dict[str, Any] = {"interventions": schedule}
-    if any(p.links.takes_time and p.links.contact_duration is None for p in phases(scenario)):
+    if any(p.links.takes_time and p.links.contact_duration is None for p in scenario.phases()):
         recorded = scenario.contacts.model_copy(update={"shuffle": ()})
         trace = recorded.build(Streams(scenario.seed, replicate), None)
         step = common_step(trace.contacts.time) if trace.contacts.until is None else 0
         lasting = str(Duration(step or trace.resolution or 0))
         if scenario.links.contact_duration is None:
             changes["links.contact_duration"] = lasting
-        for change, after in zip(schedule, list(phases(scenario))[1:], strict=True):
+        for change, after in zip(schedule, list(scenario.phases())[1:], strict=True):
             if change["set"] and after.links.contact_duration is None:
                 change["set"]["links.contact_duration"] = lasting
     if scenario.duration:
         schedule.insert(0, {"at": 0, "set": {"duration": str(scenario.duration)}})
     return changed(scenario, changes | {"duration": None}), int(bool(scenario.duration))
+
+
+def renamed(array: str) -> str:
+    """Return today's name for an array of an earlier format."""
+    part, slash, rest = array.partition("/")
+    return {"bank": "models", "gate": "links"}.get(part, part) + slash + rest

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from devsim.core import display, store
-from devsim.core.arrays import Array, on_host
+from devsim.core.arrays import Array, aligned_copy
 from devsim.core.code import Code
 from devsim.core.errors import DevsimError, InputError
 from devsim.core.places import refuse_changed
@@ -17,21 +17,21 @@ from devsim.core.state import State
 from devsim.core.streams import Streams
 from devsim.core.time import NEVER, Duration, readable
 from devsim.engine.device import Device
-from devsim.engine.interventions import Intervention, effects_of
+from devsim.engine.feed import ContactFeed
+from devsim.engine.interventions import Intervention
 from devsim.engine.log import Log
-from devsim.results.display import readings_html
+from devsim.reports.display import readings_html
+from devsim.reports.results import Results
 from devsim.results.notes import unfinished_exchanges
-from devsim.results.results import Results
 from devsim.scenario.changes import changed
 from devsim.scenario.mistakes import ScenarioError, validated
-from devsim.scenario.phases import next_phase
 from devsim.scenario.schema import Scenario
 from devsim.scenario.variants import one_variant
-from devsim.simulation.assembly import assemble, own_threads, task_of
+from devsim.simulation.assembly import Setting, assemble, own_threads
 from devsim.simulation.estimates import check, refuse_too_large
 from devsim.simulation.hardware import Hardware, refuse_unfit_for_gpu
 from devsim.simulation.outputs import learning_outputs
-from devsim.simulation.saved import Saved
+from devsim.simulation.saved import Saved, renamed
 from devsim.simulation.tables import tidy
 
 log = logging.getLogger(__name__)
@@ -84,24 +84,30 @@ class Simulation:
         """Assemble the run from its arrays, with the first `applied` interventions in force."""
         if hardware.gpu:
             refuse_unfit_for_gpu(scenario)
-        done, streams = scenario.schedule()[:applied], Streams(scenario.seed, replicate)
-        settings = reduce(next_phase, done, scenario.without_interventions())
-        network = settings.contacts.build_changed(streams, scenario.duration, settings.duration)
-        task = task_of(settings, network, streams)
+        setting = Setting.of(scenario, Streams(scenario.seed, replicate), applied)
         refuse_changed(scenario.inputs(), self.inputs)  # After reading, which it vouches for.
-        check(settings, network, task)
-        refuse_too_large(settings, network, task, hardware.gpu)
-        situation, readings = effects_of(done, network, streams), Log(arrays)
-        engine = assemble(settings, situation, task, streams, State(arrays), readings, hardware)
-        self.scenario, self.settings, self.replicate = scenario, settings, replicate
-        self.network, self._applied, self._hardware = situation.network, applied, hardware
-        self._engine, self._population, self._log, self._is_whole = (
-            engine,
-            engine.population,
-            readings,
-            True,
-        )
+        self.replicate, self._hardware, self._log = replicate, hardware, Log(arrays)
+        self._assemble(scenario, setting, arrays, None, applied)
         return self
+
+    def _assemble(
+        self,
+        scenario: Scenario,
+        setting: Setting,
+        arrays: Mapping[str, Array],
+        feed: ContactFeed | None,
+        applied: int,
+    ) -> None:
+        if feed is None or setting.scenario is not self.settings:
+            check(setting.scenario, setting.effects.original, setting.task)
+            refuse_too_large(
+                setting.scenario, setting.effects.original, setting.task, self._hardware.gpu
+            )
+        self._is_whole = False
+        self._engine = assemble(setting, State(arrays), feed, self._log, self._hardware)
+        self._population, self._setting = self._engine.population, setting
+        self.scenario, self.settings = scenario, setting.scenario
+        self.network, self._applied, self._is_whole = self._population.network, applied, True
 
     def __repr__(self) -> str:
         return (
@@ -124,6 +130,7 @@ class Simulation:
 
     @property
     def end(self) -> Duration:
+        """The time at which the run ends, in nanoseconds."""
         return Duration(self.network.end)
 
     @property
@@ -144,8 +151,7 @@ class Simulation:
     @property
     def nbytes(self) -> int:
         """The size of the state that a fork or a checkpoint copies."""
-        arrays = self._population.state.arrays | self._log.arrays()
-        return sum(array.nbytes for array in arrays.values())
+        return sum(array.nbytes for array in self._arrays().values())
 
     @property
     def results(self) -> Results:
@@ -199,10 +205,19 @@ class Simulation:
         change = validated(Intervention, {**actions, "at": self.now})
         schedule = self.scenario.schedule()
         schedule.insert(self._applied, change)
-        return changed(self.scenario, {"interventions": schedule}), change
+        if change.set:  # Those still to come must fit the new settings.
+            reduce(Scenario.after, schedule[self._applied :], self.settings)
+        return self.scenario.model_copy(update={"interventions": tuple(schedule)}), change
 
     def _apply(self, scenario: Scenario, change: Intervention) -> None:
-        self._build(scenario, self.replicate, self._hardware, self._arrays(), self._applied + 1)
+        setting = self._setting.after(change, scenario, self._applied + 1)
+        if setting.effects.original is not self._setting.effects.original:
+            refuse_changed(scenario.inputs(), self.inputs)
+        if self._hardware.gpu and change.set:
+            refuse_unfit_for_gpu(setting.scenario)
+        self._assemble(
+            scenario, setting, self._engine.arrays(), self._engine.feed, self._applied + 1
+        )
         if change.impulse:
             self._engine.perturb(change.impulse)
 
@@ -223,7 +238,7 @@ class Simulation:
             return fork.intervene(set=changes) if changes else fork
         self._check_whole()
         scenario = self._scheduled_now({"set": changes})[0] if changes else self.scenario
-        arrays = {name: array.copy() for name, array in self._arrays().items()}
+        arrays = {name: aligned_copy(array) for name, array in self._arrays().items()}
         return fork._build(scenario, *place, arrays, self._applied + bool(changes))
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -260,11 +275,11 @@ class Simulation:
             log.info("%s was saved by other code: %s.", path, ", ".join(changes))
         loaded = object.__new__(cls)
         loaded.variant, loaded.inputs, loaded.code = saved.variant, saved.inputs, saved.code
+        arrays = {renamed(name): aligned_copy(arrays.pop(name)) for name in list(arrays)}
         return loaded._build(saved.scenario, saved.replicate, hardware, arrays, saved.applied)
 
     def _arrays(self) -> dict[str, Array]:
-        state = {name: on_host(array) for name, array in self._population.state.arrays.items()}
-        return state | self._log.arrays()
+        return self._engine.arrays() | self._log.arrays()
 
     def _check_whole(self) -> None:
         if not self._is_whole:

@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import devsim.results.paper  # noqa: F401  Registers the built-in kinds of figure.
+import devsim.reports.paper  # noqa: F401  Registers the built-in kinds of figure.
 from devsim.core.errors import DevsimError, InputError
+from devsim.reports.page import Summary, write_report
+from devsim.reports.results import Results
 from devsim.results.folder import Folder
-from devsim.results.report import Summary, write_report
-from devsim.results.results import Results
 from devsim.scenario.loading import read_scenario
 from devsim.scenario.schema import Scenario
 from devsim.study import plugins
@@ -70,7 +70,7 @@ def run(
             raise DevsimError(f"Every run failed. The first: {manifest.runs[0].outcome.message}")
         if out is not None:
             report(folder.path)
-        results = replace(folder.results(), scenario=plan.scenario)
+        results = Results(**vars(replace(folder.readings(), scenario=plan.scenario)))
     for note in results.notes:
         log.warning("%s", note)
     return results
@@ -79,7 +79,7 @@ def run(
 def read(folder: str | Path) -> Results:
     """Return the results in a folder that `run` wrote."""
     plugins.load_installed()
-    return Folder(Path(folder).expanduser()).results()
+    return Results(**vars(Folder(Path(folder).expanduser()).readings()))
 
 
 def report(path: str | Path, changes: Mapping[str, Any] | None = None) -> Summary:
@@ -92,5 +92,5 @@ def report(path: str | Path, changes: Mapping[str, Any] | None = None) -> Summar
     folder.manifest()  # Refuse another kind of folder before a lock is put in it.
     with writing(folder):
         folder.catch_up()
-        results = folder.results(for_report=True).reporting(changes or {})
+        results = Results(**vars(folder.readings(for_report=True))).reporting(changes or {})
         return write_report(results, folder.path)

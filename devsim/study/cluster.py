@@ -1,12 +1,21 @@
 """Perform tasks on a Dask cluster."""
 
+import functools
+import itertools
 import logging
+import os
+import socket
 import threading
 import uuid
 from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from typing import Any
 
+from filelock import Timeout
+
 from devsim.core.errors import DevsimError, InputError
+from devsim.core.locks import locked
+from devsim.core.places import cache
 from devsim.learning.datasets import forget_loaded
 from devsim.results.manifest import Outcome
 from devsim.study import machine
@@ -22,6 +31,9 @@ _one_run_a_process = threading.Lock()
 
 _studies: set[str] = set()
 """Those that this worker has done a run of."""
+
+_held = ExitStack()
+"""The lock on this worker's GPU, which lasts as long as the process."""
 
 
 def on_cluster(cluster: Any, tasks: Mapping[str, RunTask], report: Report) -> Finishing:
@@ -84,7 +96,28 @@ class _Order:
         if self.topic not in _studies:  # The files that a user's data set reads may have changed.
             _studies.add(self.topic)
             forget_loaded()
-        return self.serialised.unpack()
+        task = self.serialised.unpack()
+        if task.device == "cuda":
+            take_own_gpu()
+        return task
+
+
+@functools.cache
+def take_own_gpu() -> None:
+    """Hide all GPUs but the one that the fewest workers on this host have taken."""
+    import torch
+
+    count = torch.cuda.device_count()  # This does not start CUDA, which reads the variable once.
+    if count < 2 or torch.cuda.is_initialized():
+        return
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
+    for turn in itertools.count():
+        for gpu in visible.split(",")[:count]:
+            with suppress(Timeout):
+                name = f"{socket.gethostname()} {gpu.replace('/', '-')} {turn}.lock"
+                _held.enter_context(locked(cache("gpus") / name, wait=False))
+                os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+                return
 
 
 def _perform(order: _Order) -> Done:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from queue import SimpleQueue
 
 from devsim.backends.gpu import processor
-from devsim.core.errors import InputError
 from devsim.learning.isolation import single_threaded
 from devsim.study import machine
 from devsim.study.local import Finishing, Report, throttled
@@ -16,18 +15,7 @@ from devsim.study.plan import Job
 from devsim.study.task import Abandoned, Done, RunTask, attempt
 
 MOST_SIDE_BY_SIDE = 32
-"""Enough to fill a step's seats even when each run trains one device at a time."""
-
-
-def refuse_too_large_for_gpu(jobs: Sequence[Job]) -> None:
-    largest = max(jobs, key=lambda job: job.prepared.estimate.gpu_memory).prepared
-    needed, gpu = largest.estimate.gpu_memory, processor.find()
-    if not gpu.has_room(needed):
-        raise InputError(
-            f"A run of '{largest.variant.name}' needs about {machine.readable_bytes(needed)} on "
-            f"the GPU, which has room for {machine.readable_bytes(gpu.room())}. Use fewer "
-            "devices, a smaller model or the device 'cpu'."
-        )
+"""Enough to fill a step's buffer even when each run trains one device at a time."""
 
 
 def side_by_side(jobs: Sequence[Job], usable: float) -> int:

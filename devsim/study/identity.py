@@ -11,7 +11,6 @@ from devsim.core.code import LIBRARIES, Code
 from devsim.core.errors import InputError
 from devsim.core.fingerprint import Fingerprint
 from devsim.core.settings import Component, Settings
-from devsim.scenario.phases import phases
 from devsim.scenario.schema import Scenario
 from devsim.scenario.variants import STUDY_KEYS
 
@@ -32,7 +31,7 @@ def identity(scenario: Scenario, inputs: Mapping[str, str]) -> str:
 
 def users_kinds(scenario: Scenario) -> list[type[Component]]:
     """Return the kinds that a run uses at any time, and that are not devsim's own."""
-    used = [v for phase in phases(scenario) for key, v in phase if key not in STUDY_KEYS]
+    used = [v for phase in scenario.phases() for key, v in phase if key not in STUDY_KEYS]
     return [kind for kind in dict.fromkeys(_kinds(used)) if not kind.is_built_in()]
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
-from joblib.externals.loky.backend.process import LokyProcess
+from joblib.externals.loky.backend import get_context
 
 from devsim.results.manifest import Outcome
 from devsim.study.task import Abandoned, Done, RunTask, attempt
@@ -78,7 +78,9 @@ class _Worker:
         self.run = ""
         self.pipe, far_end = Pipe()
         limits = dict.fromkeys(_THREAD_LIMITS, str(threads))
-        self.process = LokyProcess(target=_serve, args=(far_end, threads), env=limits)
+        self.process = get_context("loky").Process(
+            target=_serve, args=(far_end, threads), env=limits
+        )
         self.process.start()
         far_end.close()
 

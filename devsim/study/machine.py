@@ -9,8 +9,6 @@ from typing import Any
 import psutil
 from joblib import cpu_count
 
-from devsim.results.style import byte_unit
-
 VERSION = version("devsim-dfl")
 PACKAGES = ("devsim-dfl", "numpy", "scipy", "numba", "simpy", "torch", "pandas", "pydantic")
 
@@ -36,11 +34,6 @@ def _group_limits() -> list[int]:
         limits += [root / controller / g / file for g in (group, *group.parents) if file]
     texts = [limit.read_text().strip() for limit in limits if limit.exists()]
     return [int(text) for text in texts if text.isdecimal()]
-
-
-def readable_bytes(count: float) -> str:
-    unit, size = byte_unit(count)
-    return f"{count / size:,.{int(count < 100 * size)}f} {unit}"
 
 
 def versions() -> dict[str, str]:

@@ -15,8 +15,8 @@ from devsim.core.code import Code
 from devsim.core.errors import InputError
 from devsim.core.places import replacing
 from devsim.core.time import SECOND, readable
-from devsim.results import style
-from devsim.results.paper.null_models import BENCHMARK, ORIGINAL, null_model_figure
+from devsim.reports import style
+from devsim.reports.paper.null_models import BENCHMARK, ORIGINAL, null_model_figure
 from devsim.results.statistics import curve
 from devsim.study.null_models import Mixing, Question
 

@@ -15,10 +15,9 @@ from devsim.core.errors import InputError
 from devsim.core.streams import Streams
 from devsim.core.threads import Threads
 from devsim.core.time import SECOND
-from devsim.diffusion.averaging import Averaging
-from devsim.diffusion.ipr import crossing, default_columns, initial_state, read_ipr
-from devsim.results.paper.drawing import IPR_FLOOR
-from devsim.results.paper.null_models import MODELS, ORIGINAL
+from devsim.diffusion.ipr import crossing, ipr_readings
+from devsim.reports.paper.drawing import IPR_FLOOR
+from devsim.reports.paper.null_models import MODELS, ORIGINAL
 from devsim.results.statistics import curve
 
 READINGS = 80
@@ -105,15 +104,10 @@ def _times(trace: Trace) -> Times:
     return np.union1d(inner, [trace.end])
 
 
-def _start(trace: Trace, streams: Streams) -> Floats:
-    return initial_state(trace.size, default_columns(trace.size), streams)
-
-
 def _fill_curve(out: Floats, trace: Trace, model: str, times: Times, streams: Streams) -> None:
     network = shuffled(trace, () if model == ORIGINAL else model.split("+"), streams)
-    state = _start(trace, streams)
-    for k, _ in enumerate(Averaging().forward(state, network.with_ties(streams), times)):
-        out[k] = read_ipr(state).excess
+    for k, reading in enumerate(ipr_readings(network.with_ties(streams), times, streams=streams)):
+        out[k] = reading.excess
         if out[k] < IPR_FLOOR / 100:
             return
 
@@ -135,9 +129,8 @@ def times_to_mix(metrics: pd.DataFrame, threshold: float) -> pd.DataFrame:
 def _lagging(trace: Trace, at: int, replicates: list[Streams]) -> pd.DataFrame:
     excess = np.zeros(trace.size)
     for streams in replicates:
-        state = _start(trace, streams)
-        next(Averaging().forward(state, trace.with_ties(streams), [at]))
-        excess += read_ipr(state).devices / len(replicates)
+        (reading,) = ipr_readings(trace.with_ties(streams), [at], streams=streams)
+        excess += reading.devices / len(replicates)
     past = trace.ending_at(at)
 
     def count(first: Indices, second: Indices) -> Times:

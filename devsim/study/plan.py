@@ -19,6 +19,7 @@ from devsim.scenario.resolved import resolved, run_settings
 from devsim.scenario.schema import Scenario
 from devsim.scenario.variants import Variant, variants
 from devsim.simulation import Estimate, estimate
+from devsim.simulation.estimates import refuse_beyond
 from devsim.study import machine, plugins
 from devsim.study.identity import code_of, identity, users_kinds
 from devsim.study.progress import progress
@@ -134,15 +135,11 @@ class Plan:
         )
 
 
-def refuse_too_large(prepared: Prepared, free: int) -> None:
+def refuse_too_large(prepared: Prepared, room: float, on_gpu: bool = False) -> None:
     size = prepared.estimate
-    if size.memory > free:
-        model = f" with {size.parameters:,} parameters each" if size.parameters else ""
-        raise InputError(
-            f"A run of '{prepared.variant.name}' ({size.devices:,} devices{model}) needs about "
-            f"{machine.readable_bytes(size.memory)} of memory, and {machine.readable_bytes(free)} "
-            "is free. Use fewer devices, a smaller model or a larger machine."
-        )
+    model = f" with {size.parameters:,} parameters each" if size.parameters else ""
+    run = f"A run of '{prepared.variant.name}' ({size.devices:,} devices{model})"
+    refuse_beyond(room, size.gpu_memory if on_gpu else size.memory, run, on_gpu)
 
 
 def _inputs_and_size(variant: Variant) -> tuple[dict[str, str], Estimate]:

@@ -96,9 +96,10 @@ def refuse_unfit(jobs: Sequence[Job], options: Options) -> None:
         if options.cluster is None:
             refuse_too_large(prepared, free)
     if options.cluster is None and _uses_gpu(jobs, options):
-        from devsim.study.gpu import refuse_too_large_for_gpu
+        from devsim.backends.gpu import processor
 
-        refuse_too_large_for_gpu(jobs)
+        largest = max((job.prepared for job in jobs), key=lambda one: one.estimate.gpu_memory)
+        refuse_too_large(largest, processor.find().room(largest.estimate.gpu_memory), on_gpu=True)
 
 
 def _uses_gpu(jobs: Sequence[Job], options: Options) -> bool:

@@ -4,7 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from devsim.results import style
+from devsim.reports import style
 from tests.cli.test_study_commands import cli, modules_after  # noqa: F401
 from tests.diffusion.networks import random_contacts
 

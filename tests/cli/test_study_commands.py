@@ -7,7 +7,7 @@ import pytest
 
 import devsim
 from devsim.cli import main
-from devsim.results import report
+from devsim.reports import page
 from devsim.study import progress
 from tests.study.scenarios import LEARNING, MIXING, WEIGHTS, written
 
@@ -16,7 +16,7 @@ from tests.study.scenarios import LEARNING, MIXING, WEIGHTS, written
 def cli(tmp_path, monkeypatch, capsys):
     """Run a command line in this process, and return its status, output and notes."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(report, "drawings", lambda *_: ())
+    monkeypatch.setattr(page, "drawings", lambda *_: ())
     written(Path("mix.yaml"), MIXING | WEIGHTS)
 
     def run(line):

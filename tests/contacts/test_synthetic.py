@@ -11,7 +11,7 @@ from devsim.contacts.sorting import sorted_with_order
 from devsim.core.errors import InputError
 from devsim.core.streams import Streams
 from devsim.core.time import SECOND
-from devsim.diffusion.ipr import ipr_curve
+from devsim.diffusion.ipr import ipr_readings
 from tests.contacts.generated import contacts, degrees, network, pairs, ring, rows, same, timelines
 
 GRAPH = {"kind": "erdos_renyi", "nodes": 100, "p": 0.1}
@@ -138,12 +138,15 @@ def test_mixing_matches_runs_on_events_drawn_by_reticula(dimension, timing, expe
     """The expected values are means of six runs, one of which varies by up to `spread`."""
     graph = {"kind": "geometric", "nodes": 2048, "mean_degree": 10, "dimension": dimension}
     curves = [
-        ipr_curve(
-            network(3, Streams(seed), graph=graph, timing=timing),
-            [SECOND, 3 * SECOND],
-            columns=256,
-            streams=Streams(seed),
-        ).excess
+        [
+            reading.excess
+            for reading in ipr_readings(
+                network(3, Streams(seed), graph=graph, timing=timing),
+                [SECOND, 3 * SECOND],
+                columns=256,
+                streams=Streams(seed),
+            )
+        ]
         for seed in range(12)
     ]
     standard_error = spread * np.sqrt(1 / 6 + 1 / 12)

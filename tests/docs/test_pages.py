@@ -25,7 +25,7 @@ from devsim.contacts.synthetic import Synthetic
 from devsim.core.settings import Component
 from devsim.core.time import Duration
 from devsim.learning.downloads import TorchvisionDataset
-from devsim.results import report
+from devsim.reports import page as report
 from devsim.scenario import document
 from devsim.scenario.changes import changed
 from devsim.study import plugins

@@ -6,7 +6,7 @@ from devsim.backends.gpu import processor, store
 
 @pytest.fixture
 def stand_in(monkeypatch):
-    """Make the device "cuda" run the GPU's code on the CPU, with few seats so that they fill."""
+    """Make the device "cuda" run the GPU's code on the CPU, with a buffer that soon fills."""
     gpu = processor.Gpu("cpu")
     monkeypatch.setattr(processor, "find", lambda: gpu)
     monkeypatch.setattr(store, "MOST_ROWS", 4)

@@ -25,7 +25,7 @@ def test_merges_agree_with_the_plain_simulator(stand_in, monkeypatch, protocol):
         monkeypatch.setitem(options, "tile", 128)  # Several tiles, even of a small model.
     changes = {"protocol": protocol, "contacts.devices": 9, "duration": 5}
     simulation, _ = both(changes)
-    if simulation.scenario.protocol.has_coefficients:
+    if simulation.scenario.protocol.has_mixing_weights:
         scenario = small(changes | {"probes": ["ipr"]})
         assert_same_readings(Simulation(scenario, device="cuda").run(), Simulation(scenario).run())
 

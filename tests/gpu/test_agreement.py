@@ -1,4 +1,4 @@
-"""The GPU's bank against the plain simulator and the CPU's bank."""
+"""The GPU's store against the plain simulator and the CPU's."""
 
 from itertools import cycle
 
@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from devsim.backends.gpu import rounds, store
+from devsim.backends.gpu import store
 from devsim.core.errors import DivergedError
 from devsim.simulation import Simulation, decorators
 from tests.plain import Plain, assert_agree, last
@@ -130,7 +130,8 @@ def test_random_scenarios(gpu):
 
 
 def test_work_that_is_cut_up_to_fit_in_memory(gpu, monkeypatch):
-    monkeypatch.setattr(rounds, "MOST_VALUES", 1)
+    monkeypatch.setattr("devsim.backends.store.MOST_VALUES", 1)
+    monkeypatch.setattr("devsim.backends.gpu.rounds.MOST_VALUES", 1)
     monkeypatch.setattr(store, "VALUES_AT_ONCE", 300)
     changes = {"protocol": "decdiff", "learning.accept": {"split": "test"}, "duration": 4}
     assert_same_readings(on_gpu(changes).run(), Simulation(small(changes)).run())

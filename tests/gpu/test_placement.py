@@ -62,11 +62,12 @@ def waits(strict, changes):
     return strict.counts["waits"]
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS, ids=str)
+# The shape of what top-k sends depends on values, which the meta device does not have.
+@pytest.mark.parametrize("protocol", [p for p in PROTOCOLS if p["kind"] != "top_k"], ids=str)
 def test_a_protocol_keeps_to_the_gpu_and_waits_only_if_it_must(strict, protocol):
     count = waits(strict, {"protocol": protocol, "learning.model": "linear"})
-    if protocol["kind"] in ("decdiff", "clipped"):
-        assert count > 1, "They read coefficients, or whether weights are finite, for each level."
+    if protocol["kind"] in ("decdiff", "quantised"):
+        assert count > 1, "They read mixing weights, or the places of tensors in a message."
     else:
         assert count <= 2, "Only to learn whether the steps stayed finite."
 
@@ -105,7 +106,13 @@ def through_numpy(own, peer):
     return torch.from_numpy(np.maximum(own.numpy(), peer.numpy()))
 
 
-@pytest.mark.parametrize("changes", [{"learning.model": "stray"}, {"protocol": "through_numpy"}])
-def test_users_code_that_needs_the_host_is_refused_at_once(strict, changes):
+def test_a_model_that_needs_the_host_is_refused_at_once(strict):
     with pytest.raises(InputError, match="fails on the GPU"):
-        Simulation(small(changes), device="cuda")
+        Simulation(small({"learning.model": "stray"}), device="cuda")
+
+
+def test_a_hook_that_needs_the_host_is_named_at_its_first_call(strict):
+    with pytest.raises(
+        InputError, match=r"test_placement\.py, line \d+: .*'through_numpy'.* at 0 s"
+    ):
+        Simulation(small({"protocol": "through_numpy"}), device="cuda").run()

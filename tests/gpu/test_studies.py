@@ -1,5 +1,6 @@
 """Studies on the GPU: runs side by side, and refusals before any work."""
 
+import os
 import threading
 
 import pandas as pd
@@ -16,17 +17,10 @@ from devsim.cli import app
 from devsim.core.code import Code
 from devsim.core.errors import InputError
 from devsim.simulation import Simulation
+from devsim.study import cluster, machine
 from devsim.study import gpu as study_gpu
-from devsim.study import machine
 from devsim.study.task import RunTask
 from tests.small import small
-
-
-class ByHand(devsim.PairProtocol):
-    kind: str = "by_hand"
-
-    def exchange(self, population, first, second, time):
-        population.models.weights[first] = population.models.weights[second].copy()
 
 
 class Peek(devsim.Probe):
@@ -48,7 +42,7 @@ def _roomy_host(monkeypatch):
 
 @pytest.fixture
 def orders(monkeypatch):
-    """The number of runs that each use of a bench served."""
+    """The number of runs that each use of a buffer served."""
     counts, train = [], StepBuffer.train
     monkeypatch.setattr(StepBuffer, "train", lambda b, o: counts.append(len(o)) or train(b, o))
     return counts
@@ -155,9 +149,8 @@ def test_other_devices_are_refused(device, remedy):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"protocol": "by_hand"},
         {"probes.peek": {}},
-        {"interventions": [{"at": 3, "set": {"protocol": "by_hand"}}]},
+        {"interventions": [{"at": 3, "set": {"probes.peek": {}}}]},
     ],
     ids=str,
 )
@@ -172,10 +165,10 @@ def test_classes_written_for_numpy_are_refused_at_once(stand_in, tmp_path, chang
 def test_the_memory_of_the_gpu_limits_runs(stand_in, orders, monkeypatch, tmp_path):
     scenario = small({"replicates": 4, "duration": 3})
     size = devsim.simulation.estimate(scenario).gpu_memory
-    monkeypatch.setattr(stand_in, "room", lambda: 2.5 * size)
+    monkeypatch.setattr(stand_in, "room", lambda *_: 2.5 * size)
     run(scenario, "cuda")
     assert max(orders) == 2
-    monkeypatch.setattr(stand_in, "room", lambda: size / 2)
+    monkeypatch.setattr(stand_in, "room", lambda *_: size / 2)
     with pytest.raises(InputError, match="on the GPU, which has room for"):
         run(scenario, "cuda", out=tmp_path / "out")
     with pytest.raises(InputError, match="on the GPU, which has room for"):
@@ -196,3 +189,27 @@ def test_precision_is_reduced_only_if_asked_and_is_then_restored(gpu, tf32):
         simulation.run()
     assert seen == {"tf32" if tf32 else "ieee"}
     assert precisions() == before
+
+
+def test_workers_on_one_host_take_different_gpus(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    taken = []
+    with cluster._held:
+        for _ in range(3):
+            monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+            cluster.take_own_gpu.__wrapped__()
+            taken.append(os.environ["CUDA_VISIBLE_DEVICES"])
+    assert taken == ["5", "7", "5"]
+
+
+def test_a_card_that_is_too_old_is_named_before_the_run(monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "compute_90"])
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (6, 1))
+    monkeypatch.setattr(torch, "ones", fail)
+    with pytest.raises(InputError, match="card is sm_61, and this torch needs sm_75"):
+        processor.find.__wrapped__()

@@ -81,9 +81,9 @@ def test_the_source_adds_samples_that_are_neither_held_nor_for_validation(monkey
     seen = []
     for executor in Executor.__subclasses__():
 
-        def train(self, steps, sampler, real=executor.train):
+        def train(self, steps, sampler, rates, real=executor.train):
             seen.append(set(sampler.holdings.pool))
-            return real(self, steps, sampler)
+            return real(self, steps, sampler, rates)
 
         monkeypatch.setattr(executor, "train", train)
     scenario = pretrained({"learning.accept": {"samples": 20}})

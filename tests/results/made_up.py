@@ -2,8 +2,9 @@
 
 import pandas as pd
 
+from devsim.reports.results import Results
 from devsim.results.manifest import Manifest, Outcome, Run
-from devsim.results.results import Described, Results
+from devsim.results.readings import Described
 from devsim.scenario.report import ReportSettings
 
 COLUMNS = ["variant", "replicate", "time", "metric", "value"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import devsim
-from devsim.results import style
+from devsim.reports import style
 from tests.diffusion.networks import random_contacts
 
 CONTACTS = pd.DataFrame(random_contacts(10, 200, seed=0) * [60, 1, 1], columns=["t", "i", "j"])

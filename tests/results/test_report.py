@@ -6,7 +6,7 @@ import pytest
 from matplotlib import pyplot
 
 from devsim import InputError
-from devsim.results.report import write_report
+from devsim.reports.page import write_report
 from tests.results.made_up import finals, made_up
 
 AWKWARD = ["=1+1", "<b>a|b</b>", r"_$\bad$ & 5%"]

@@ -9,7 +9,8 @@ from scipy import stats
 import devsim
 from devsim.core.time import DAY, HOUR, MINUTE
 from devsim.probes.accuracy import Accuracy
-from devsim.results import report, statistics
+from devsim.reports import page
+from devsim.results import statistics
 from devsim.results.verdicts import verdicts
 from tests.results.made_up import finals, made_up
 
@@ -19,8 +20,8 @@ NOISE = np.random.default_rng(0).normal(0, 0.002, (10, 2))
 
 @pytest.fixture
 def summary(tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "drawings", lambda *_: ())
-    return lambda results: report.write_report(results, tmp_path)
+    monkeypatch.setattr(page, "drawings", lambda *_: ())
+    return lambda results: page.write_report(results, tmp_path)
 
 
 def by_label(results, criterion):

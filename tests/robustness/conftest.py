@@ -1,8 +1,8 @@
 import pytest
 
-from devsim.results import report
+from devsim.reports import page
 
 
 @pytest.fixture(autouse=True)
 def _no_figures(monkeypatch):
-    monkeypatch.setattr(report, "drawings", lambda *_: ())
+    monkeypatch.setattr(page, "drawings", lambda *_: ())

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import devsim
-from devsim.results import report
+from devsim.reports import page
 from tests.study.scenarios import LEARNING, MIXING, WEIGHTS, assert_same
 
 LONGER = MIXING | WEIGHTS | {"duration": 10_000, "probes": {"ipr": {"points": 30}}}
@@ -52,7 +52,7 @@ def names(out):
 def main(wanted, kind, scratch):
     study, jobs = STUDIES[kind]
     os.environ["OMP_NUM_THREADS"] = "1"  # Torch's threads do not survive a fork.
-    report.drawings = lambda *_: ()  # They would draw nearly all the kills.
+    page.drawings = lambda *_: ()  # They would draw nearly all the kills.
     expected = devsim.run(study, scratch / "unbroken", jobs=1, progress=False)
     began = time.monotonic()
     is_killed(study, jobs, scratch / "timed", None)

@@ -2,7 +2,7 @@
 
 The folder has one finished replicate of its `scenario.yaml`, and the checkpoint is that replicate
 after five minutes. Each file of `format_N/checkpoints` lies beside the readings that its run ended
-with, under the version that wrote it.
+with, under the version that wrote it. Those of `cache` leave out `bytes`, which are now counted.
 """
 
 import shutil
@@ -28,8 +28,8 @@ def assert_close(found, stored):
 
 
 def assert_same_rows(found, stored):
-    """Another processor rounds otherwise, and format 1 did not record who was online."""
-    found = found[~found["metric"].str.endswith("_online")].reset_index(drop=True)
+    """Another processor rounds otherwise, and later versions record more metrics."""
+    found = found[found["metric"].isin(stored["metric"])].reset_index(drop=True)
     tables = [table.drop(columns="variant") for table in (found, stored)]
     pd.testing.assert_frame_equal(*tables, rtol=1e-6, atol=1e-12)
 

@@ -5,8 +5,8 @@ import csv
 import pytest
 
 import devsim
-from devsim.results import report
-from devsim.results.figures import drawings
+from devsim.reports import page
+from devsim.reports.figures import drawings
 from tests.study.scenarios import devsim_process
 
 NAMES = ["=1+1", "<script>a</script>", r"$\bad{$", "[/red]", "@x", "../up"]
@@ -25,7 +25,7 @@ def awkward_metrics(device):
 
 
 def test_in_a_study(trace, tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "drawings", drawings)
+    monkeypatch.setattr(page, "drawings", drawings)
     study = {
         "description": NAMES[1],
         "contacts": {"kind": "trace", "path": trace},

@@ -3,10 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from devsim.backends import store
+from devsim.backends import pairs, store
 from devsim.backends.dense import DenseExecutor
-from devsim.backends.modules import ModuleExecutor
-from devsim.protocols import pairs
+from devsim.backends.step import GeneralExecutor
 from devsim.protocols.protocol import Protocol
 from devsim.simulation import Simulation
 from tests.plain import Plain, assert_agree, last
@@ -29,6 +28,10 @@ OPTIMIZERS = [
     {"kind": "sgd", "lr": 0.02, "momentum": 0.9, "weight_decay": 0.01},
     {"kind": "adam", "lr": 0.003, "weight_decay": 0.001},
     {"kind": "adam", "betas": [0.5, 0.9], "reset_on_merge": True},
+    {"kind": "adamw", "lr": 0.01, "schedule": {"kind": "cosine", "warmup": 0.2, "final": 0.1}},
+    {"momentum": 0.8, "nesterov": True, "schedule": {"kind": "linear", "steps": 7}},
+    {"clip": 0.5, "weight_decay": 0.01, "schedule": {"kind": "exponential", "over": 5}},
+    {"schedule": {"kind": "exponential", "steps": 2, "decay": 0.5, "staircase": True}},
 ]
 ANY_MODEL = [
     {"kind": "average"},
@@ -69,12 +72,12 @@ def both(changes, threads=2):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("optimizer", [0, 2, 3])
+@pytest.mark.parametrize("optimizer", [0, 2, 3, 5, 6])
 def test_each_executor_trains_and_scores_as_torch_does(model, optimizer):
     simulation, plain = both(MODELS[model] | {"learning.optimizer": OPTIMIZERS[optimizer]})
     is_dense = "learning.model.hidden" in MODELS[model] or model == "linear"
     executor = simulation.devices[0].population.models.executor
-    assert isinstance(executor, DenseExecutor if is_dense else ModuleExecutor)
+    assert isinstance(executor, DenseExecutor if is_dense else GeneralExecutor)
     if is_dense:
         assert bool(len(executor._train.lists.start)) == ("sparse" in model)
     scores = np.mean([plain.score(device, plain.task.data.test) for device in plain.devices], 0)
@@ -106,6 +109,14 @@ def test_a_rejected_step_restores_weights_buffers_and_optimiser(model, split):
     assert 0 < plain.counts["accepted_steps"] < plain.counts["train_steps"]
 
 
+@pytest.mark.parametrize("model", ["sparse", "batch norm", "awkward"])
+@pytest.mark.parametrize("overlap", [False, True])
+def test_a_step_that_takes_time_uses_the_gradient_from_its_start(model, overlap):
+    slow = {"learning.step_time": 0.7, "policy.talk_while_training": overlap}
+    _, plain = both(MODELS[model] | slow | {"learning.optimizer": OPTIMIZERS[7]})
+    assert bool(plain.counts["contacts_refused"]) != overlap
+
+
 def optional(**choices):
     return st.fixed_dictionaries({}, optional={k: st.sampled_from(v) for k, v in choices.items()})
 
@@ -135,7 +146,8 @@ CONDITIONS = st.fixed_dictionaries(
             loss=[0.3],
             contact_duration=[0, 2.5],
         ),
-        "policy": optional(cooldown=[1, 3], train_after_merge=[True]),
+        "policy": optional(cooldown=[1, 3], train_after_merge=[True], talk_while_training=[True]),
+        "learning.step_time": st.sampled_from([0, 0, 0.3, 1]),
         "churn": st.sampled_from([None, {"online": 4, "offline": 2}]),
         "energy": st.sampled_from([None, {"per_step": 1, "per_byte": 2**-13, "budget": 9}]),
         "contacts.intervals": st.booleans(),
@@ -153,7 +165,7 @@ def test_random_scenarios(changes, model, threads):
 @given(SCENARIOS.filter(lambda changes: changes["protocol"]["kind"] != "group"), CONDITIONS)
 def test_random_radios_churn_budgets_and_policies(changes, conditions):
     simulation, plain = both(changes | conditions)
-    if simulation.scenario.is_ideal:
+    if not plain.counts["exchanges_started"] or simulation.scenario.is_ideal:
         return
     in_flight = sum(device.exchange is not None for device in plain.devices) // 2
     started, finished, failed = (

@@ -7,6 +7,7 @@ from devsim.core.time import SECOND
 from devsim.scenario.schema import Scenario
 from devsim.simulation import Simulation, estimate
 from tests.plain import Plain, assert_agree, last
+from tests.plain_protocols import RULES
 from tests.simulation.test_simulation import assert_same
 from tests.small import small, weights
 
@@ -46,8 +47,7 @@ def test_a_change_of_protocol_and_rate_agrees_with_the_plain_simulator():
 
     def switch():
         plain.scenario = small(momentum | changes)
-        for device in plain.devices:
-            device.optimizer.param_groups[0]["lr"] = 0.2
+        plain.learning, plain.rule = plain.scenario.learning, RULES["decdiff"](plain)
 
     plain.at(5 * SECOND, 99, switch)
     assert_agree(Simulation(small(momentum)).run(5).fork(changes).run(), plain.run())

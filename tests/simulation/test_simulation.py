@@ -57,7 +57,7 @@ def test_slices_forks_checkpoints_and_threads_change_no_bit(case, tmp_path, monk
     assert_same(sliced.run(), unbroken)
     assert_same(fork.run(7.3).fork().run(), unbroken)
     assert_same(Simulation.load(tmp_path / "saved").run(), unbroken)
-    monkeypatch.setattr(engine, "PLANNED_CONTACTS", 1)
+    monkeypatch.setattr(engine, "QUEUED_CONTACTS", 1)
     assert_same(Simulation(scenario).run(), unbroken)
 
 
@@ -188,11 +188,11 @@ def test_an_offline_device_never_changes(seed):
     population, still = simulation.devices[0].population, 0
     for until in np.arange(1, 49) / 4:
         spell, before = (
-            population.state.arrays["gate/spells"][0].copy(),
+            population.state.arrays["links/spells"][0].copy(),
             population.models.weights.copy(),
         )
         simulation.run(until)
-        away = ~population.online & (population.state.arrays["gate/spells"][0] == spell)
+        away = ~population.online & (population.state.arrays["links/spells"][0] == spell)
         np.testing.assert_array_equal(population.models.weights[away], before[away])
         still += away.sum()
     assert still > 30
@@ -242,7 +242,7 @@ def test_a_run_too_large_for_memory_is_refused_with_the_estimate():
     graph = {"kind": "ring", "nodes": 200_000}
     changes = {"contacts": {"kind": "synthetic", "graph": graph}, "duration": 1}
     scenario = small(changes | {"learning.model.hidden": [60_000]})
-    with pytest.raises(InputError, match=rf"needs about {estimate(scenario).memory / 1e9:,.1f} GB"):
+    with pytest.raises(InputError, match=rf"needs about {estimate(scenario).memory / 1e12:.1f} TB"):
         Simulation(scenario)
 
 
@@ -276,11 +276,11 @@ def test_a_users_protocol_that_gives_nan_or_the_wrong_shape_is_named():
     decorators.protocol("sum")(lambda own, peer: own.sum())
     with pytest.raises(DivergedError):
         Simulation(small({"protocol": "nan"})).run()
-    with pytest.raises(InputError, match="'sum' must return a tensor"):
+    with pytest.raises(InputError, match=r"'sum' failed .* must be a tensor of shape"):
         Simulation(small({"protocol": "sum"})).run()
 
 
-def test_a_dropped_simulation_frees_its_bank_without_the_garbage_collector():
+def test_a_dropped_simulation_frees_its_models_without_the_garbage_collector():
     Simulation(small()).run()  # Compiling leaves frames behind.
     gc.disable()
     try:

@@ -320,7 +320,7 @@ def test_a_checkpoint_of_other_code_is_not_resumed(monkeypatch):
 def test_an_edit_to_devsim_is_noticed_and_reaches_the_kernels_that_call_it(tmp_path):
     def run(*options):
         script = (
-            "import devsim.cli, devsim.results.report as report; "
+            "import devsim.cli, devsim.reports.page as report; "
             "report.drawings = lambda *_: (); devsim.cli.main()"
         )
         command = [sys.executable, "-c", script, "run", "study.yaml", *options]

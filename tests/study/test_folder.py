@@ -132,7 +132,7 @@ def test_only_other_shards_may_work_in_a_folder_at_the_same_time(tmp_path):
 
 def test_a_run_too_large_is_refused_before_anything_is_written(tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "free_memory", lambda: 10**6)
-    with pytest.raises(InputError, match=r"needs about \d+ MB of memory, and 1.0 MB is free"):
+    with pytest.raises(InputError, match=r"needs about \d+ MB of memory .* room for 1.0 MB"):
         devsim.run(MIXING, tmp_path / "out")
     assert not (tmp_path / "out").exists()
 

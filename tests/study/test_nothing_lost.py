@@ -7,7 +7,7 @@ import pytest
 
 import devsim
 from devsim import InputError
-from devsim.results import report
+from devsim.reports import page
 from devsim.results.folder import Folder
 from devsim.study import api, task
 from tests.study.scenarios import LEARNING, WEIGHTS, assert_same, contents
@@ -23,8 +23,8 @@ def out(tmp_path):
 
 @pytest.fixture
 def with_reports(monkeypatch):
-    monkeypatch.setattr(api, "write_report", report.write_report)
-    monkeypatch.setattr(report, "drawings", lambda *_: ())
+    monkeypatch.setattr(api, "write_report", page.write_report)
+    monkeypatch.setattr(page, "drawings", lambda *_: ())
 
 
 def fail(monkeypatch, error):

@@ -58,7 +58,7 @@ class Level(devsim.Probe):
     fail: bool = False
     needs_models = False
 
-    def read(self, fleet):
+    def read(self, population):
         yield devsim.Reading("level", helper() / (not self.fail))
 {more}
 """

@@ -34,13 +34,13 @@ def checked_merger(gpu: Gpu, dtype: str) -> InRounds:
 
 
 def _trial(merges: InRounds, dtype: str) -> Floats:
-    """Return rows and pulls after contacts in three groups, most of them waiting on another."""
+    """Return rows and mixing weights after contacts in three groups, most waiting on another."""
     random, count, width = np.random.default_rng(0), 12, 9001
     first = 3 * random.integers(0, 3, count, np.int32)
     contacts = Block(
         np.zeros(count, np.int64), first, first + random.integers(1, 3, count, np.int32)
     )
     rows = merges.gpu.put(random.normal(0, 0.1, (9, width)).astype(dtype))
-    pulls = merges.approach(rows, contacts, np.array([0, 8500, width]), 1.1)
+    weights = merges.approach(rows, contacts, np.array([0, 8500, width]), 1.1)
     merges.mix(rows, contacts, random.random((count, 2)).astype(dtype), range(3, 1200))
-    return np.append(on_host(rows), pulls)
+    return np.append(on_host(rows), weights)

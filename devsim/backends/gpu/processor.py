@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from devsim.backends.cpu import Cpu
 from devsim.backends.gpu.batcher import RunBatcher
 from devsim.core.arrays import Array
 from devsim.core.errors import InputError
@@ -37,7 +38,7 @@ class GpuSamples(NamedTuple):
         return torch.addcmul(self.shift.to(dtype), self.raw[which].to(dtype), self.scale.to(dtype))
 
 
-class Gpu:
+class Gpu(Cpu):
     """Any torch device can stand in as `place`, which is how the tests run without a GPU."""
 
     def __init__(self, place: str) -> None:
@@ -51,18 +52,15 @@ class Gpu:
     def name(self) -> str:
         return torch.cuda.get_device_name() if self.is_cuda else f"torch on {self.place}"
 
-    def room(self) -> float:
+    def room(self, wanted: int = 0) -> float:
         """Return the bytes that are free for stores and data."""
         if not self.is_cuda:
             return np.inf
+        if wanted and wanted > self.room():
+            gc.collect()  # A cycle, such as a traceback's, may hold a finished run's store.
         unused = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
         free, total = torch.cuda.mem_get_info()
         return max(free + unused - min(WORKING_BYTES, total // 4), 0)
-
-    def has_room(self, needed: int) -> bool:
-        if needed > self.room():
-            gc.collect()  # A cycle, such as a traceback's, may hold a finished run's store.
-        return needed <= self.room()
 
     def put(self, array: Array) -> Tensor:
         """Copy an array to the GPU, without waiting for the work that is queued there."""
@@ -76,6 +74,10 @@ class Gpu:
             arrays = samples.raw, samples.labels, samples.scale, samples.shift
             self._tables[samples] = GpuSamples(*map(self.put, arrays))
         return self._tables[samples]
+
+    def batch(self, samples: Samples, which: Array, dtype: str) -> tuple[Tensor, Tensor]:
+        table, places = self.table(samples), self.put(which)
+        return table.inputs(places, getattr(torch, dtype)), table.labels[places]
 
     def share(self, key: Hashable, make: Callable[[], Shared]) -> Shared:
         """Return what another run made under this key and still holds, or else make it."""
@@ -120,6 +122,7 @@ class Gpu:
 def find() -> Gpu:
     """Return this process's GPU."""
     if torch.cuda.is_available():
+        _launch_trial_kernel()
         return Gpu("cuda")
     cause = (
         "no NVIDIA GPU was found. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
@@ -127,3 +130,27 @@ def find() -> Gpu:
         else f"torch {torch.__version__} was built without CUDA. Install a build that has it"
     )
     raise InputError(f"The device 'cuda' was asked for, but {cause}, or use 'cpu'.")
+
+
+def _launch_trial_kernel() -> None:
+    """A card that is too old, or a driver, would otherwise fail in the middle of the first step."""
+    try:
+        torch.ones(8, device="cuda").add(1).sum().item()
+    except RuntimeError as error:
+        built = sorted(
+            int(name[3:].rstrip("af")) for name in torch.cuda.get_arch_list() if name[:3] == "sm_"
+        )
+        try:
+            major, minor = torch.cuda.get_device_capability()
+        except RuntimeError:
+            major = minor = 0
+        cause = (
+            f"the card is sm_{major}{minor}, and this torch needs sm_{built[0]} or later. Install "
+            "a build of torch for an older CUDA"
+            if built and 0 < 10 * major + minor < built[0]
+            else f"the driver may be too old for CUDA {torch.version.cuda}. Check `nvidia-smi`"
+        )
+        said = str(error).splitlines()[0]
+        raise InputError(
+            f"A trial kernel failed on the GPU ({said}): {cause}, or use 'cpu'."
+        ) from None

@@ -9,11 +9,9 @@ import torch
 from torch import Tensor
 
 from devsim.backends.gpu.processor import Gpu
+from devsim.backends.store import MOST_VALUES
 from devsim.contacts.network import Block
 from devsim.core.arrays import Array, Floats, Indices, Integers, kernel, on_host
-
-MOST_VALUES = 2**25
-"""The weights that are copied out of a store to be worked on at once."""
 
 
 class Round(NamedTuple):
@@ -44,31 +42,31 @@ class InRounds:
                 part = slice(start, min(start + most, high))
                 yield Round(order[part], ends[part])
 
-    def mix(self, rows: Tensor, contacts: Block, pulls: Floats, columns: range) -> None:
-        """Do what `diffusion.mixing.mix` does. `pulls` is contacts x 2, of the rows' type."""
+    def mix(self, rows: Tensor, contacts: Block, weights: Floats, columns: range) -> None:
+        """Do what `diffusion.merging.mix` does. `weights` is contacts x 2, of the rows' type."""
         rows = rows[:, columns.start : columns.stop]
         for places, ends in self.rounds(rows, contacts):
-            pairs, pull = rows[ends], self.gpu.put(pulls[places, :, None])
-            rows[ends] = (1 - pull) * pairs + pull * pairs.flip(1)
+            pairs, weight = rows[ends], self.gpu.put(weights[places, :, None])
+            rows[ends] = (1 - weight) * pairs + weight * pairs.flip(1)
 
     def approach(self, rows: Tensor, contacts: Block, edges: Integers, damping: float) -> Floats:
         """DecDiff: between each two `edges`, both ends move by `gap / (norm(gap) + damping)`.
 
-        Return each contact's pull, which is the share of the gap, for the last such part.
+        Return each contact's weight, which is the share of the gap, for the last such part.
         """
-        order, pulls = [], []
+        order, weights = [], []
         for places, ends in self.rounds(rows, contacts):
             pairs = rows[ends]
             for start, stop in pairwise(edges.tolist()):
                 own, peer = pairs[..., start:stop].unbind(1)
                 gap = peer - own
-                pull = (gap.norm(dim=1, dtype=torch.float64) + damping).reciprocal()
-                own += gap.mul_(pull[:, None].to(gap.dtype))
+                weight = (gap.norm(dim=1, dtype=torch.float64) + damping).reciprocal()
+                own += gap.mul_(weight[:, None].to(gap.dtype))
                 peer -= gap
             rows[ends] = pairs
             order.append(places)
-            pulls.append(pull)
-        return on_host(torch.cat(pulls))[np.concatenate(order).argsort()]
+            weights.append(weight)
+        return on_host(torch.cat(weights))[np.concatenate(order).argsort()]
 
 
 @kernel

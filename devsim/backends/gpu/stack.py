@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.func import functional_call, vmap
-from torch.nn.functional import cross_entropy
 
-from devsim.backends.gpu.descent import descend
 from devsim.backends.gpu.processor import Gpu, GpuSamples
+from devsim.backends.modules import Gradient
+from devsim.backends.step import optimise
 from devsim.core.errors import InputError
-from devsim.learning.layout import Slot
+from devsim.learning.layout import Slot, spans
 from devsim.learning.task import Task
 
 NO_SAMPLE = -1
@@ -32,9 +32,6 @@ class TensorRows(NamedTuple):
     optimizer_steps: Tensor
     counters: Tensor
 
-    def one(self, device: int) -> "TensorRows":
-        return TensorRows(*(array[device : device + 1] for array in self))
-
 
 class Stack:
     """The arithmetic of one kind of model. Building one tries out what the module allows."""
@@ -47,7 +44,9 @@ class Stack:
         self._row = task.layout.row_of(self._module)
         self._counters = task.layout.counters_of(self._module)
         self._module.to(gpu.place)
-        self._trained = {name for name, p in self._module.named_parameters() if p.requires_grad}
+        self._is_built_in = (
+            task.settings.loss.is_built_in() and task.settings.optimizer.is_built_in()
+        )
         self._buffer_types = {name: b.dtype for name, b in self._module.named_buffers()}
         if error := self._trouble_with(1):
             raise InputError(
@@ -56,35 +55,35 @@ class Stack:
             )
         self.can_stack = not task.is_random and not self._trouble_with(2)
         """False if it draws random numbers or branches on values: it then takes a row at a time."""
+        self.can_train = self.can_stack and self._is_built_in
+        """A user's loss or optimiser sees one device at a time."""
         self.can_pad = self.can_stack and self._ignores_padding()
         """False if the samples of a minibatch affect each other, as under BatchNorm."""
 
     def new_rows(self, count: int) -> TensorRows:
         """Return rows of a newly built model."""
-        moments = (self.task.rule.moments, self.task.layout.parameter_count)
+        moments = (self.task.settings.optimizer.moment_count, self.task.layout.parameter_count)
         one = self._row, np.zeros(moments, self._row.dtype), np.array(0), self._counters
         return TensorRows(*(self.gpu.put(np.stack([array] * count)) for array in one))
 
-    def step(self, rows: TensorRows, batches: Tensor) -> Tensor:
+    def step(self, rows: TensorRows, batches: Tensor, rates: Tensor) -> Tensor:
         """Train each row in place on its own samples. Return which rows stayed finite."""
-        task, layout = self.task, self.task.layout
-        with self.gpu.arithmetic(task.settings.tf32), torch.enable_grad():
+        settings, trained = self.task.settings, self.task.layout.trained
+        with self.gpu.arithmetic(settings.tf32), torch.enable_grad():
             parameters = self._parameters(rows.weights)
-            trained = [slot for slot in layout.parameters if slot.name in self._trained]
             leaves = [parameters[slot.name].requires_grad_() for slot in trained]
-            logits = self._train_forward(parameters, rows, batches)
-            losses = cross_entropy(
-                logits.flatten(0, 1),
-                self._samples.labels[batches].flatten(),
-                reduction="none",
-                label_smoothing=task.smoothing,
-            ).view_as(batches)
+            outputs = self._train_forward(parameters, rows, batches).flatten(0, 1)
+            losses = settings.loss.compute(outputs, self._samples.labels[batches].flatten())
             real = batches != NO_SAMPLE
-            loss = ((losses * real).sum(1) / real.sum(1)).sum()
+            loss = ((losses.view_as(batches) * real).sum(1) / real.sum(1)).sum()
             slopes = torch.autograd.grad(loss, leaves, allow_unused=True)
-        rows.optimizer_steps.add_(1)
+        values = torch.empty_like(rows.weights)
         used = [pair for pair in zip(trained, slopes, strict=True) if pair[1] is not None]
-        descend(task.rule, rows.weights, rows.moments, rows.optimizer_steps, used)
+        for slot, slope in used:
+            slot.views(values).copy_(slope.to_dense())
+        gradient = Gradient(values, spans(slot for slot, _ in used))
+        numbers = rows.optimizer_steps.add_(1).double()[:, None]
+        optimise(settings.optimizer, rows.weights, rows.moments, gradient, rates, numbers)
         return are_finite(rows.weights)
 
     def totals(
@@ -92,7 +91,7 @@ class Stack:
     ) -> Tensor:
         """Return each row's number of right answers and its summed cross-entropy."""
         with self.gpu.arithmetic(self.task.settings.tf32), torch.no_grad():
-            self._module.eval()
+            self.task.set_mode(self._module, training=False)
             inputs = samples.inputs(which, self._dtype)
             tensors = self._parameters(weights) | self._buffers(weights, counters)
             logits = self._forward(tensors, inputs, shared=True)[0].double()
@@ -117,7 +116,7 @@ class Stack:
         }
 
     def _train_forward(self, parameters: Tensors, rows: TensorRows, batches: Tensor) -> Tensor:
-        self._module.train()
+        self.task.set_mode(self._module, training=True)
         tensors = parameters | self._buffers(rows.weights, rows.counters)
         inputs = self._samples.inputs(batches, self._dtype)
         logits, buffers = self._forward(tensors, inputs, shared=False)
@@ -143,7 +142,9 @@ class Stack:
         rows = self.new_rows(count)
         try:
             with self.gpu.seeded(0):
-                self.step(rows, self.gpu.put(np.tile([0, len(self._samples.raw) - 1], (count, 1))))
+                batches = self.gpu.put(np.tile([0, len(self._samples.raw) - 1], (count, 1)))
+                if self._is_built_in:
+                    self.step(rows, batches, self.gpu.put(np.zeros((count, 1))))
                 self.totals(rows.weights, rows.counters, self._samples, slice(2))
         except Exception as error:
             return error

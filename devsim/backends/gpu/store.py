@@ -1,25 +1,23 @@
 """The store, with its rows on a GPU."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from devsim.backends.gpu import rounds
 from devsim.backends.gpu.buffer import Order, StepBuffer
 from devsim.backends.gpu.merging import merger
 from devsim.backends.gpu.processor import Gpu
-from devsim.backends.gpu.stack import NO_SAMPLE, Stack, TensorRows
+from devsim.backends.gpu.stack import NO_SAMPLE, Stack, TensorRows, are_finite
 from devsim.backends.store import ModelStore
 from devsim.contacts.network import Block
 from devsim.core.arrays import Array, Floats, Indices, Integers, kernel, on_host
 from devsim.core.state import State
 from devsim.core.threads import Threads
-from devsim.diffusion.merging import Pull
+from devsim.diffusion.merging import MixingWeight
 from devsim.learning.data import Samples
 from devsim.learning.minibatches import Sampler, Steps, minibatch
 from devsim.learning.task import Task
@@ -38,15 +36,14 @@ class GpuStore(ModelStore):
     def __init__(self, task: Task, state: State, threads: Threads, gpu: Gpu) -> None:
         self.gpu = gpu
         super().__init__(task, state, threads)
-
-    def _prepare(self) -> None:
-        task, model = self.task, self.task.settings.model
-        recipe = task.settings.dtype, task.settings.tf32, task.rule, task.smoothing
-        key = task.data, type(model), repr(model), recipe
-        self._stack = self.gpu.share(key, lambda: Stack(task, self.gpu))
+        settings = task.settings
+        optimizer = settings.optimizer.model_copy(update={"lr": 0.0, "schedule": None})
+        recipe = settings.dtype, settings.tf32, optimizer, settings.loss, task.layout.is_packed
+        key = task.data, type(settings.model), repr((settings.model, recipe))
+        self._stack = gpu.share(key, lambda: Stack(task, gpu))
         self._tensors = TensorRows._make(self.rows)
         self._buffers: dict[tuple[int, int], StepBuffer] = {}
-        self._unchecked: list[tuple[Steps, Tensor]] = []
+        self._unchecked: list[tuple[Array, Array, Tensor]] = []
 
     def get_or_create(self, name: str, make: Callable[[], Array]) -> Any:
         array = self._state.get_or_create(name, make)
@@ -58,50 +55,52 @@ class GpuStore(ModelStore):
         return self.gpu.put(array)
 
     def _train(self, steps: Steps, sampler: Sampler) -> Array:
-        losses = np.full(self.size, np.nan)
+        rates = self._rates(steps)
         for due in self._turns(steps):
+            finite = self._step(steps[due], sampler, rates[due])
             if self.task.held_out is None:
-                self._unchecked.append((due, self._step(due, sampler)))
-            else:
-                self._step_if_better(due, sampler, losses)
+                self._unchecked.append((steps.time[due], steps.device[due], finite))
         return np.ones(len(steps), np.bool_)
 
+    def _are_finite(self, devices: Array) -> Array:
+        return on_host(are_finite(self.tensor[self.put(devices)]))
+
+    def is_finite(self, device: int, time: int) -> bool:
+        finite = are_finite(self.tensor[device : device + 1])
+        self._unchecked.append((np.array([time]), np.array([device]), finite))
+        return True
+
     def late_failures(self) -> list[tuple[int, int]]:
-        unchecked, self._unchecked = self._unchecked, []
-        if not unchecked or on_host(torch.cat([finite for _, finite in unchecked])).all():
+        if not self._unchecked:
             return []
-        failed = [steps[~on_host(finite)] for steps, finite in unchecked]
-        return [pair for s in failed for pair in zip(s.time, s.device, strict=True)]
+        (times, devices, finite), self._unchecked = zip(*self._unchecked, strict=True), []
+        failed = ~on_host(torch.cat(finite))
+        return list(
+            zip(np.concatenate(times)[failed], np.concatenate(devices)[failed], strict=True)
+        )
 
-    def _turns(self, steps: Steps) -> Iterator[Steps]:
-        """Yield steps of different devices, few enough that their rows can be copied."""
-        turns, most = steps.turns(), max(rounds.MOST_VALUES // self.task.layout.size, 1)
-        for due in np.split(np.argsort(turns, kind="stable"), np.bincount(turns).cumsum()[:-1]):
-            for start in range(0, len(due), most):
-                yield steps[due[start : start + most]]
-
-    def _step(self, steps: Steps, sampler: Sampler) -> Tensor:
-        """Step on the buffer if the model allows it, and otherwise a device at a time."""
+    def _step(self, steps: Steps, sampler: Sampler, rates: Floats) -> Tensor:
+        """Step in a stack if the model allows it, and otherwise a device at a time."""
         stack, batches = self._stack, _minibatches(sampler, steps.device, steps.number)
-        seated = (stack.can_pad | (batches[:, -1] != NO_SAMPLE)) & stack.can_stack
-        if seated.all():
-            return self._step_in_buffer(steps.device, batches, sampler)
-        finite = self.gpu.put(seated)
-        if seated.any():
-            together = self._step_in_buffer(steps.device[seated], batches[seated], sampler)
-            finite[self.gpu.put(np.flatnonzero(seated))] = together
-        for k in np.flatnonzero(~seated).tolist():
-            device, batch = int(steps.device[k]), batches[k][batches[k] != NO_SAMPLE]
-            with self._randomness("forward", device, steps.number[k]):
-                finite[k : k + 1] = stack.step(self._tensors.one(device), self.put(batch[None]))
-        return finite
+        stacked = (stack.can_pad | (batches[:, -1] != NO_SAMPLE)) & stack.can_train
+        order = Order(self._tensors, steps.device[stacked], batches[stacked], rates[stacked])
+        if stacked.all():
+            return self._step_in_buffer(order, sampler)
+        if stacked.any():
+            self._step_in_buffer(order, sampler)
+        with self.gpu.arithmetic(self.task.settings.tf32):
+            for k in np.flatnonzero(~stacked).tolist():
+                device, general = int(steps.device[k]), self.general
+                gradient = general.gradient(device, int(steps.number[k]), sampler)
+                general.apply(device, gradient, float(rates[k]))
+        return are_finite(self.tensor[self.put(steps.device)])
 
-    def _step_in_buffer(self, devices: Indices, batches: Array, sampler: Sampler) -> Tensor:
-        size = batches.shape[1]
+    def _step_in_buffer(self, order: Order, sampler: Sampler) -> Tensor:
+        size = order.batches.shape[1]
         shape = self._width(size) if len(sampler.holdings.size) > 1 else 1, size
         buffer = self.gpu.share((self._stack, shape), lambda: StepBuffer(self._stack, *shape))
         self._buffers[shape] = buffer  # Keeps it, and so its graph, alive.
-        return self.gpu.batcher.order(buffer.train, Order(self._tensors, devices, batches))
+        return self.gpu.batcher.order(buffer.train, order)
 
     def _width(self, samples: int) -> int:
         """Return how many models run together, on that many samples each: a power of two."""
@@ -109,23 +108,6 @@ class GpuStore(ModelStore):
         # Dense layers shrink their inputs, where convolutions multiply them.
         fitting = VALUES_AT_ONCE // max(layout.size, inputs // 8 if layout.widths else inputs)
         return min(1 << max(fitting.bit_length() - 1, 0), MOST_ROWS)
-
-    def _step_if_better(self, steps: Steps, sampler: Sampler, losses: Floats) -> None:
-        """`losses` holds the held-out loss of each device whose weights have been judged."""
-        held_out, accept, devices = self.task.held_out, self.task.settings.accept, steps.device
-        assert held_out is not None and accept
-        if len(unjudged := devices[np.isnan(losses[devices])]):
-            losses[unjudged] = self.scores(held_out, unjudged)[:, 1]
-        which = self.gpu.put(devices)
-        before = [array[which] for array in self._tensors]
-        finite = self._step(steps, sampler)
-        after = self.scores(held_out, devices)[:, 1]
-        better = on_host(finite) & (after <= losses[devices] - accept.tolerance)
-        losses[devices[better]] = after[better]
-        self.accepted[devices] += better
-        worse = self.gpu.put(np.flatnonzero(~better))
-        for array, old in zip(self._tensors, before, strict=True):
-            array[which[worse]] = old[worse]
 
     def scores(self, samples: Samples, devices: Array) -> Floats:
         stack, table, rows = self._stack, self.gpu.table(samples), self._tensors
@@ -137,32 +119,25 @@ class GpuStore(ModelStore):
         totals = []
         for group, which in zip(groups, self.gpu.put(groups), strict=True):
             weights, counters = rows.weights[which], rows.counters[which]
-            with self._randomness("evaluation", group[0]):
+            with self.general.seeded("evaluation", group[0]):
                 own = [stack.totals(weights, counters, table, part) for part in parts]
             totals.append(torch.stack(own).sum(0))
         return on_host(torch.cat(totals))[: len(devices)] / len(samples)
 
-    def _randomness(self, purpose: str, *indices: int) -> AbstractContextManager[None]:
-        task = self.task
-        return (
-            self.gpu.seeded(task.streams.key(purpose, *indices))
-            if task.is_random
-            else nullcontext()
-        )
-
-    def mix(self, contacts: Block, first: Pull, second: Pull, columns: range | None = None) -> None:
+    def mix(self, contacts: Block, first: MixingWeight, second: MixingWeight) -> None:
         layout = self.task.layout
-        columns = range(layout.size) if columns is None else columns
-        if contacts and columns:
-            pulls = np.empty((len(contacts), 2), layout.dtype)
-            pulls[:, 0], pulls[:, 1] = first, second
-            merger(self.gpu, layout.dtype.name).mix(self._tensors.weights, contacts, pulls, columns)
+        mixing_weights = np.empty((len(contacts), 2), layout.dtype)
+        mixing_weights[:, 0], mixing_weights[:, 1] = first, second
+        for span in layout.shared if contacts else ():
+            columns = range(span.start, span.stop)
+            merger(self.gpu, layout.dtype.name).mix(self.tensor, contacts, mixing_weights, columns)
 
     def pool(self, devices: Array, shares: Floats) -> None:
-        weights, everyone = self._tensors.weights, np.zeros(self.size, self.task.layout.dtype)
+        everyone = np.zeros(self.size, self.task.layout.dtype)
         everyone[devices] = shares
         with self.gpu.arithmetic(tf32=False):
-            weights[self.gpu.put(devices)] = self.gpu.put(everyone) @ weights
+            for span in self.task.layout.shared:
+                self.tensor[self.put(devices), span] = self.put(everyone) @ self.tensor[:, span]
 
     def reset_optimizers(self, devices: Array) -> None:
         which = self.gpu.put(devices.astype(np.int64))

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from devsim.contacts.imports import Imported
 from devsim.contacts.network import Block
 from devsim.contacts.participants import participants
 from devsim.contacts.readers import contacts, positions, wifi
 from devsim.contacts.readers.job import Found, ImportJob
 from devsim.contacts.readers.options import Recording
-from devsim.contacts.trace import Trace
+from devsim.contacts.trace import Imported, Trace
 from devsim.core.errors import InputError
 from devsim.core.time import LONGEST, YEAR, readable
 

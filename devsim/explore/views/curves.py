@@ -9,10 +9,10 @@ from markupsafe import Markup
 
 from devsim.core.arrays import Array
 from devsim.core.time import SECOND
+from devsim.core.units import time_unit
 from devsim.explore.branches import Branch
 from devsim.explore.exploration import Exploration
 from devsim.explore.views.parts import DECADES_BELOW, INK, MUTED, Chart, Text, card, colour, key
-from devsim.results.style import time_unit
 
 FLOOR = 1e-14
 """Below this, a logarithmic axis would show rounding error."""

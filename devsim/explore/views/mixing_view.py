@@ -9,6 +9,7 @@ from bokeh.models import Range1d
 from markupsafe import Markup
 
 from devsim.core.time import SECOND
+from devsim.core.units import time_unit
 from devsim.explore.exploration import Exploration
 from devsim.explore.ipr_curves import (
     DEVICES,
@@ -30,8 +31,7 @@ from devsim.explore.views.parts import (
     styled,
 )
 from devsim.explore.worker import Worker
-from devsim.results.paper.null_models import BENCHMARK, MODELS, ORIGINAL
-from devsim.results.style import time_unit
+from devsim.reports.paper.null_models import BENCHMARK, MODELS, ORIGINAL
 
 GAMMAS = {
     "off": None,

@@ -13,7 +13,7 @@ from bokeh.plotting import figure
 from markupsafe import Markup
 
 from devsim.explore.branches import explained
-from devsim.results.style import PALETTE
+from devsim.reports.style import PALETTE
 
 SHEET = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
 INK, MUTED, FAINT = "#1c2430", "#66707f", "#e9ecf1"

@@ -11,7 +11,7 @@ from devsim.core.errors import InputError
 from devsim.explore.access import Access
 from devsim.explore.views.form import Form, written
 from devsim.explore.views.parts import styled
-from devsim.results.paper.null_models import MODELS, ORIGINAL
+from devsim.reports.paper.null_models import MODELS, ORIGINAL
 from devsim.scenario import keys
 from devsim.scenario.schema import Scenario
 
@@ -49,9 +49,9 @@ class Setting(WhatIf):
         if old == new:
             raise InputError("Nothing has changed yet. Edit a setting above.")
         changes = {self._key: new}
-        if not after.protocol.has_coefficients:  # Such a protocol has no IPR to follow.
+        if not after.has_mixing_weights:  # Such a protocol has no IPR to follow.
             probes = self._settings.probes.items()
-            changes["probes"] = {k: probe for k, probe in probes if not probe.needs_coefficients}
+            changes["probes"] = {k: probe for k, probe in probes if not probe.needs_mixing_weights}
         return Change(", ".join(_differences(old, new)) or f"no {self._key}", {"set": changes})
 
 

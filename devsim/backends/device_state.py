@@ -1,0 +1,104 @@
+"""What hooks keep for each device: how it is checked, and how it becomes arrays and back."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from devsim.core.arrays import Array, on_host
+
+_PLAIN = (bool, int, float, str, type(None))
+
+
+class CheckedState(dict[str, Any]):
+    """Refuses a value as it is stored, so that the mistake is told with the user's line."""
+
+    def __init__(self, weights: Tensor, items: Mapping[str, Any]) -> None:
+        super().__init__(items)
+        self._weights = weights.untyped_storage().data_ptr()
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        super().__setitem__(name, self._checked(value))
+
+    def setdefault(self, name: str, default: Any = None) -> Any:
+        if name not in self:
+            self[name] = default
+        return self[name]
+
+    def update(self, *given: Any, **more: Any) -> None:
+        for name, value in dict(*given, **more).items():
+            self[name] = value
+
+    def _checked(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            if self._weights and value.untyped_storage().data_ptr() == self._weights:
+                raise TypeError("this is the model itself, which goes on changing. Keep a .clone()")
+            return value.detach() if value.requires_grad else value
+        if type(value) in (list, tuple, dict):
+            for item in value.values() if isinstance(value, dict) else value:
+                self._checked(item)
+        elif not isinstance(value, _PLAIN):
+            return value.item() if isinstance(value, np.generic) else _refuse(value)
+        return value
+
+
+def _refuse(value: object) -> None:
+    raise TypeError(
+        f"me.state cannot save a {type(value).__name__}. Keep tensors, numbers and text, or lists "
+        "and dicts of them"
+    )
+
+
+def as_arrays(value: object) -> dict[str, Array]:
+    """Return nested values as JSON, and their tensors' bytes. One held twice is saved once."""
+    tensors: dict[int, tuple[int, Tensor]] = {}
+
+    def outline(item: Any) -> Any:
+        if isinstance(item, Tensor):
+            return {"tensor": tensors.setdefault(id(item), (len(tensors), item))[0]}
+        if isinstance(item, CheckedState) or type(item) is dict:
+            return {"dict": [[outline(key), outline(inner)] for key, inner in item.items()]}
+        if type(item) in (list, tuple):
+            return {type(item).__name__: [outline(inner) for inner in item]}
+        if isinstance(item, np.generic):
+            return item.item()
+        return item if isinstance(item, _PLAIN) else _refuse(item)
+
+    whole = outline(value)
+    found = [tensor for _, tensor in tensors.values()]
+    forms = [(str(t.dtype).removeprefix("torch."), t.shape, t.is_inference()) for t in found]
+    content = [
+        on_host(t.detach().contiguous().flatten().view(torch.uint8)) for t in found if t.numel()
+    ]
+    return {
+        "outline": np.frombuffer(json.dumps([whole, forms]).encode(), np.uint8),
+        "tensors": np.concatenate([np.empty(0, np.uint8), *content]),
+    }
+
+
+def from_arrays(arrays: Mapping[str, Array], place: torch.device) -> Any:
+    (whole, forms), start, tensors = json.loads(arrays["outline"].tobytes()), 0, []
+    for dtype, shape, is_read_only in forms:
+        with torch.inference_mode(is_read_only):
+            tensor = torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
+            if size := tensor.nbytes:
+                tensor.view(-1).view(torch.uint8).numpy()[:] = arrays["tensors"][start:][:size]
+            tensors.append(tensor.to(place))
+        start += size
+
+    def value_of(item: Any) -> Any:
+        if not isinstance(item, dict):
+            return item
+        ((kind, inner),) = item.items()
+        if kind == "dict":
+            return {value_of(key): value_of(value) for key, value in inner}
+        return (
+            tensors[inner]
+            if kind == "tensor"
+            else {"list": list, "tuple": tuple}[kind](map(value_of, inner))
+        )
+
+    return value_of(whole)

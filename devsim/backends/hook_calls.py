@@ -1,0 +1,102 @@
+"""Calling a protocol's hooks: seeded if they draw, and with a user's mistake traced to its line."""
+
+import inspect
+import re
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from devsim.backends.cpu import Cpu
+from devsim.backends.view import View
+from devsim.core.errors import InputError
+from devsim.core.fingerprint import fingerprint
+from devsim.core.seeding import held
+from devsim.core.sources import is_users_file
+from devsim.core.time import readable
+from devsim.protocols.protocol import HOOKS, Protocol
+
+_DRAWING = re.compile(
+    "rand|bernoulli|dropout|normal|multinomial|poisson|uniform|shuffle|choice|exponential|"
+    "permutation|gumbel|^r?sample$|gauss|binomial|cauchy|geometric|rrelu|"
+    r"Linear$|^Conv\w*d$|Embedding|LSTM|GRU|RNN|Transformer|Attention|reset_parameters"
+)
+"""The functions and layers that draw from torch's, NumPy's or Python's global generator."""
+
+
+class HookCalls:
+    def __init__(
+        self, protocol: Protocol, own_code: object, hardware: Cpu, model_draws: bool
+    ) -> None:
+        self._protocol, self._hardware = protocol, hardware
+        self._hooks = {hook: getattr(protocol, hook) for hook in HOOKS}
+        self.defined = {hook for hook in HOOKS if protocol.defines(hook)}
+        self._is_users = not protocol.is_built_in()
+        names = fingerprint(own_code).names
+        self.are_seeded = bool(
+            protocol.draws_globally
+            or any(map(_DRAWING.search, names))
+            or (self._is_users and model_draws)
+        )
+        """Whether each call gets the global generators to itself, and so runs in one thread."""
+
+    def __call__(self, hook: str, me: View, time: int, other: int, *arguments: Any) -> Any:
+        me.event = hook, time, other
+        return self.run(hook, me, self._hooks[hook], me, *arguments)
+
+    def run(self, hook: str, me: View, work: Callable[..., Any], *arguments: Any) -> Any:
+        """Do a hook's work, or check what it has returned."""
+        try:
+            if not self.are_seeded:
+                return work(*arguments)
+            with self._hardware.seeded(me.key(f"global {getattr(work, '__name__', '')}")):
+                return work(*arguments)
+        except Exception as error:
+            raise self.mistake(
+                hook, f"on device {me.id} at {readable(me.event[1])}", error
+            ) from error
+        finally:
+            if self._is_users:
+                me.copy = None  # NumPy can change the weights without torch's counting it.
+
+    def mistake(self, hook: str, where: str, error: Exception) -> InputError:
+        frames = traceback.extract_tb(error.__traceback__)
+        places = [(f.filename, f.lineno) for f in frames if is_users_file(f.filename)]
+        file, line = places[-1] if places else self._definition(hook)
+        return InputError(
+            f"{file}, line {line}: The hook '{hook}' of '{self._protocol.kind}' failed {where}, "
+            f"with {type(error).__name__}: {str(error).rstrip('.')}."
+        )
+
+    def _definition(self, hook: str) -> tuple[str, int]:
+        """Return where the user defines a hook, or else another."""
+        kind = type(self._protocol)
+        found = [inspect.unwrap(getattr(kind, name, len)) for name in (hook, "combine", *HOOKS)]
+        codes = [function.__code__ for function in found if inspect.isfunction(function)]
+        code = next((code for code in codes if is_users_file(code.co_filename)), codes[0])
+        return code.co_filename, code.co_firstlineno
+
+    @contextmanager
+    def watching_generators(self) -> Iterator[None]:
+        """Raise if the hooks draw from a global generator in a way that their code did not show."""
+        if self.are_seeded or not self._is_users:
+            yield
+            return
+        before = _generator_states()
+        yield
+        if _generator_states() != before:
+            file, line = self._definition("receive")
+            raise InputError(
+                f"{file}, line {line}: A hook of '{self._protocol.kind}' draws from a global "
+                "generator by way of a library. Draw with me.random, or give the protocol "
+                "`draws_globally = True`, so that devsim seeds each call."
+            )
+
+
+def _generator_states() -> tuple[bytes, bytes, int]:
+    with held():
+        _, key, position, *_ = np.random.mtrand._rand.get_state()
+        return torch.get_rng_state().numpy().tobytes(), np.asarray(key).tobytes(), int(position)

@@ -1,0 +1,308 @@
+"""Any protocol, through its hooks: the general path, to which the accelerators are held."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from devsim.backends import device_state
+from devsim.backends.cpu import Cpu
+from devsim.backends.handover import take_over
+from devsim.backends.hook_calls import HookCalls
+from devsim.backends.messages import Memory, Packer, Packet, mean_of, unpacked
+from devsim.backends.modules import Gradient
+from devsim.backends.pairs import spread
+from devsim.backends.population import Population
+from devsim.backends.runner import Runner
+from devsim.backends.view import Shared, View
+from devsim.contacts.network import Block
+from devsim.core.arrays import Array
+from devsim.learning.minibatches import Steps
+from devsim.protocols.channels import Channel
+from devsim.protocols.view import Peer
+
+SERVER = Peer("server", {})
+
+Sent = tuple[Packet | None, int, Memory]
+"""A device's message, its bytes, and what its channels keep if the message arrives."""
+
+
+class HookRunner(Runner):
+    """Takes batches as any runner does, or single events where exchanges and steps take time.
+
+    A device's timers fire before its next event, or when the run catches up. They change that
+    device alone, so this gives what firing them in order of time would.
+    """
+
+    def __init__(self, population: Population, channels: Sequence[Channel]) -> None:
+        super().__init__(population)
+        protocol, shared = population.protocol, Shared(population)
+        self._models = models = population.models if population.has_models else None
+        self._name, self._frozen = f"hooks/{protocol.kind}/", shared.frozen
+        channels = (*protocol.channels, *channels)
+        frozen_bytes = models.weights[0].nbytes - population.model_bytes if models else 0
+        self._packer = Packer(channels, frozen_bytes)
+        hardware, draws = (models.hardware, models.task.is_random) if models else (Cpu(), False)
+        self._call = HookCalls(
+            protocol, [type(one) for one in (protocol, *channels)], hardware, draws
+        )
+        self._defined, self._size = self._call.defined, -1
+        self._declined = np.zeros(population.size, np.int64)
+        if "wants" in self._defined:
+            population.counter("contacts_declined")
+        saved = population.state.inherited(self._name)
+        fresh: list[Any] = [({}, {}) for _ in range(population.size)]
+        held = device_state.from_arrays(saved, shared.place) if saved else fresh
+        self._views = [View(shared, index, *pair) for index, pair in enumerate(held)]
+        population.hook_states = {me.index: me.state for me in self._views}
+        if not saved:
+            with self.running():
+                for me in self._views if "setup" in self._defined else ():
+                    self._call("setup", me, max(population.now, 0), 0)
+            take_over(population, self._views)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if models := self._models:
+                stack.enter_context(models.hardware.arithmetic(models.task.settings.tf32))
+            stack.enter_context(self._call.watching_generators())
+            try:
+                yield
+            except Exception:
+                self.population.check_finite()  # A hook may have failed on weights that are NaN.
+                raise
+
+    @property
+    def _is_threaded(self) -> bool:
+        models = self._models
+        return bool(models and not (models.gpu or models.watchers or self._call.are_seeded))
+
+    def train(self, steps: Steps) -> None:
+        def take(share: slice) -> None:
+            torch.get_num_threads()  # Makes a new thread adopt the limit that the run has set.
+            own = steps[share]
+            for step in zip(
+                own.device.tolist(), own.time.tolist(), own.number.tolist(), strict=True
+            ):
+                self.step(*step)
+
+        shares = self.population.models.shares(steps.device) if self._is_threaded else [slice(None)]
+        self.population.threads.run(take, shares)
+
+    def merge(self, contacts: Block) -> int:
+        sizes = np.zeros(len(contacts), np.int64)
+
+        def exchange_each(which: Array) -> None:
+            torch.get_num_threads()
+            own = contacts[which]
+            events = zip(own.first.tolist(), own.second.tolist(), own.time.tolist(), strict=True)
+            sizes[which] = [self._exchange(*event) for event in events]
+
+        if self._is_threaded:
+            spread(self.population, contacts, exchange_each)
+        else:
+            exchange_each(np.arange(len(contacts)))
+        return int(sizes.sum())
+
+    def _at(self, device: int, time: int) -> View:
+        """Return a device's view, with its timers fired up to `time`."""
+        me = self._views[device]
+        me.contact = None
+        while me.timers and me.timers[0] <= time:
+            due = me.timers.pop(0)
+            self._call("on_timer", me, due, me.timers.count(due))
+            self._check_finite(me, due)
+        return me
+
+    def _check_finite(self, me: View, time: int) -> None:
+        if self._models and not self._models.is_finite(me.index, time):
+            self.population.diverged(time, me.index)
+
+    def step(self, device: int, time: int, number: int) -> None:
+        me = self._at(device, time)
+        self._apply(me, time, number, self._gradient(me, time, number))
+
+    def begin_step(self, device: int, time: int, number: int) -> None:
+        me = self._at(device, time)
+        if "gradient" not in me.own:
+            values, spans, *changes = self._gradient(me, time, number)
+            me.own["gradient"] = [values.clone(), [[s.start, s.stop] for s in spans], *changes]
+
+    def end_step(self, device: int, time: int, number: int) -> None:
+        me = self._at(device, time)
+        values, spans, *changes = me.own.pop("gradient")
+        self._apply(me, time, number, Gradient(values, [slice(*s) for s in spans], *changes))
+
+    def drop_step(self, device: int) -> None:
+        self._views[device].own.pop("gradient", None)
+
+    def _gradient(self, me: View, time: int, number: int) -> Gradient:
+        def objective(outputs: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+            me.differentiable = weights
+            try:
+                loss = self._call("loss", me, time, number, outputs, targets)
+            finally:
+                me.differentiable = None
+            return self._call.run("loss", me, _mean_loss, loss)  # type: ignore[no-any-return]
+
+        models = self.population.models
+        own_loss = objective if "loss" in self._defined else None
+        gradient = models.general.gradient(me.index, number, models.task.sampler, own_loss)
+        if "gradient" not in self._defined:
+            return gradient
+        values = self._call("gradient", me, time, number, gradient.values)
+        self._call.run("gradient", me, me.check_flat, values, "the gradient that it returns")
+        values = values.detach().to(me.row.dtype).contiguous()
+        return gradient._replace(values=values, spans=models.general.trained)
+
+    def _apply(self, me: View, time: int, number: int, gradient: Gradient) -> None:
+        models, device = self.population.models, me.index
+        take = partial(models.general.apply, device, gradient, me.rate_at(time))
+        if models.is_guarded:
+            steps = Steps(np.array([time]), np.array([device], np.int32), np.array([number]))
+            models.guarded(steps, take, np.full(models.size, np.nan))
+        else:
+            take()
+        models.steps_taken[device] += 1
+        me.copy = None
+        if "after_step" in self._defined:
+            self._call("after_step", me, time, number)
+        if "after_tick" in self._defined and (number + 1) % models.task.settings.clock.steps == 0:
+            self._call("after_tick", me, time, number)
+        self._check_finite(me, time)
+
+    def _exchange(self, first: int, second: int, time: int) -> int:
+        one, other = self._pair(first, second, time, time)
+        if (sent := self._open(one, other, time)) is None:
+            return 0
+        self._close(one, other, sent, time)
+        return sent[0][1] + sent[1][1]
+
+    def open(self, first: int, second: int, time: int) -> int | None:
+        """Begin an exchange unless it is under way. Return its bytes, or None if it is declined."""
+        one, other = self._views[first], self._views[second]
+        if "sent" not in one.own:
+            if (sent := self._open(*self._pair(first, second, time, time), time)) is None:
+                return None
+            one.own["sent"], other.own["sent"] = sent
+        return int(one.own["sent"][1] + other.own["sent"][1])
+
+    def finish(self, first: int, second: int, began: int, time: int, succeeded: bool) -> None:
+        sent = [self._views[device].own.pop("sent") for device in (first, second)]
+        if succeeded:
+            self._close(*self._pair(first, second, began, time), sent, time)
+
+    def _pair(self, first: int, second: int, began: int, time: int) -> tuple[View, View]:
+        one, other = self._at(first, time), self._at(second, time)
+        one.contact = other.contact = began, first, second
+        return one, other
+
+    def _open(self, one: View, other: View, time: int) -> list[Sent] | None:
+        ends = (one, other), (other, one)
+        if "wants" in self._defined:
+            answers = [self._call("wants", me, time, peer.index, peer.as_peer) for me, peer in ends]
+            for me, answer in zip((one, other), answers, strict=True):
+                self._call.run("wants", me, _check_answer, answer)
+            if not all(answers):
+                self._declined[one.index] += 1
+                return None
+        return [self._send(me, peer.as_peer, time, peer.index) for me, peer in ends]
+
+    def _send(self, me: View, peer: Peer, time: int, other: int) -> Sent:
+        if (message := self._call("send", me, time, other, peer)) is None:
+            return None, 0, {}
+        sent: Sent = self._call.run("send", me, self._pack, me, message)
+        return sent
+
+    def _pack(self, me: View, message: object) -> Sent:
+        _, size, _ = sent = self._packer.pack(me, message)
+        if self._size not in (-1, size) and self.population.protocol.fixed_size:
+            raise ValueError(
+                f"its messages change in size, from {self._size:,} to {size:,} bytes. If they are "
+                "meant to, give the class `fixed_size = False`"
+            )
+        self._size = size
+        return sent
+
+    def _close(self, one: View, other: View, sent: Sequence[Sent], time: int) -> None:
+        weights = []
+        for me, peer, own, theirs in (one, other, sent[0], sent[1]), (other, one, sent[1], sent[0]):
+            if own[2]:
+                me.own.setdefault("channels", {}).update(own[2])
+            weights.append(self._receive(me, peer.as_peer, theirs[0], time, peer.index))
+        population = self.population
+        if population.has_followers or population.resets_optimizers:
+            ends = np.array([one.index, other.index], np.int32)
+            population.mix_followers(Block(np.array([time]), ends[:1], ends[1:]), *weights)
+            population.reset_optimizers(ends)
+
+    def _receive(self, me: View, peer: Peer, packet: Packet | None, time: int, other: int) -> float:
+        """Return the mixing weight that the device chose."""
+        if packet is None:
+            return 0.0
+        call, has_model = self._call, "weights" in packet
+        message = call.run("send", me, unpacked, me, packet)
+        me.chosen_weight = 0.5 * has_model
+        if has_model and "mixing_weight" in self._defined:
+            weight = call("mixing_weight", me, time, other, peer, message)
+            me.chosen_weight = call.run("mixing_weight", me, float, weight)
+        frozen, version = [me.row[span].clone() for span in self._frozen], me.row._version
+        call("receive", me, time, other, peer, message)
+        for span, values in zip(self._frozen, frozen, strict=True):
+            me.row[span] = values
+        if me.row._version != version or not self.population.protocol.is_built_in():
+            self._check_finite(me, time)
+        return me.chosen_weight
+
+    def hold_round(self) -> int:
+        population, time = self.population, self.population.now
+        online = [self._at(device, time) for device in np.flatnonzero(population.online).tolist()]
+        sent = [self._send(me, SERVER, time, -1) for me in online]
+        heard = [
+            (p, me.sample_count)
+            for me, (p, _, _) in zip(online, sent, strict=True)
+            if p and me.sample_count
+        ]
+        if not heard:
+            return 0
+        reply, size = mean_of(*zip(*heard, strict=True))
+        for me, (_, _, memory) in zip(online, sent, strict=True):
+            me.own.setdefault("channels", {}).update(memory)
+            copy = {k: v.clone() if isinstance(v, Tensor) else v for k, v in reply.items()}
+            self._receive(me, SERVER, copy, time, -1)
+        counts = population.sample_counts[population.online]
+        population.pool_followers(np.flatnonzero(population.online), counts / counts.sum())
+        return sum(own[1] + size for own in sent)
+
+    def catch_up(self, now: int) -> None:
+        for me in self._views if "on_timer" in self._defined else ():
+            self._at(me.index, now)
+        if "wants" in self._defined:
+            self.population.counter("contacts_declined")[0] += self._declined.sum()
+            self._declined[:] = 0
+
+    def on_impulse(self, device: int) -> None:
+        self._views[device].copy = None
+
+    def arrays(self) -> dict[str, Array]:
+        try:
+            arrays = device_state.as_arrays([(me.state, me.own) for me in self._views])
+        except TypeError as error:
+            raise self._call.mistake("setup", "to be saved", error) from None
+        return {self._name + name: array for name, array in arrays.items()}
+
+
+def _mean_loss(loss: object) -> Tensor:
+    if not (isinstance(loss, Tensor) and loss.requires_grad):
+        raise TypeError("it must return a tensor that depends on `outputs` or on me.weights")
+    return loss.mean()
+
+
+def _check_answer(answer: object) -> None:
+    if answer is None:
+        raise TypeError("it must return True or False")

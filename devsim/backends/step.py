@@ -1,0 +1,130 @@
+"""The one definition of a training step, for a CPU or a GPU.
+
+A step is a minibatch, an objective, changes to the gradient, and an optimiser. The dense kernels
+and the GPU's stacks of models are accelerators for it.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from devsim.backends.cpu import Cpu
+from devsim.backends.dense import DenseExecutor, has_kernels
+from devsim.backends.descent import Rule, descend
+from devsim.backends.executor import Executor, Rows, is_finite
+from devsim.backends.modules import BoundModules, Gradient, Objective
+from devsim.core.arrays import Array, Floats
+from devsim.learning.data import Samples
+from devsim.learning.layout import spans
+from devsim.learning.minibatches import Sampler, Steps, minibatch
+from devsim.learning.optimizers import Number, Optimizer
+from devsim.learning.task import Task
+
+EVALUATION_BATCH = 100
+"""Small enough that a convolution's outputs stay in cache."""
+
+
+def clipped(optimizer: Optimizer, gradient: Gradient) -> Tensor:
+    """Clip as `torch.nn.utils.clip_grad_norm_` does. Leading dimensions are devices."""
+    if not optimizer.clip:
+        return gradient.values
+    used = torch.cat([gradient.values[..., span] for span in gradient.spans], -1)
+    norm = used.norm(dim=-1, keepdim=True)
+    return gradient.values.mul((optimizer.clip / (norm + 1e-6)).clamp(max=1))
+
+
+def optimise(
+    optimizer: Optimizer,
+    weights: Tensor,
+    moments: Tensor,
+    gradient: Gradient,
+    lr: Number,
+    step: Number,
+) -> None:
+    """Take the optimiser's step on one row, or on a stack of them."""
+    values = clipped(optimizer, gradient)
+    for span in gradient.spans:
+        own = weights[..., span]
+        decayed = optimizer.decayed(own, values[..., span], lr)
+        optimizer.update(own, decayed, moments[..., span].unbind(-2), lr, step)
+
+
+class GeneralExecutor(Executor):
+    """Steps of any model, loss and optimiser, a device at a time in each thread."""
+
+    def __init__(self, task: Task, rows: Rows, hardware: Cpu) -> None:
+        self._task, self._rows, self._hardware = task, rows, hardware
+        self._tensors = [torch.as_tensor(array) for array in rows]
+        self._modules = BoundModules(task, hardware)
+        self._is_numpy = isinstance(rows.weights, np.ndarray)
+        self._dense = DenseExecutor(task, rows) if self._is_numpy and task.layout.widths else None
+        self._has_dense_gradient = has_kernels(task) and not task.layout.is_packed
+        self._rule = Rule.of(task.settings.optimizer) if self._is_numpy else None
+        self.trained = spans(task.layout.trained)
+
+    def gradient(
+        self, device: int, number: int, sampler: Sampler, objective: Objective | None = None
+    ) -> Gradient:
+        """Return the gradient on a device's minibatch `number`, without changing the device."""
+        task, (weights, _, _, counters) = self._task, self._tensors
+        batch = minibatch(sampler, device, number)
+        if self._dense and self._has_dense_gradient and objective is None:
+            values = torch.empty(task.layout.size, dtype=weights.dtype)
+            self._dense.gradient(device, batch, values.numpy())
+            return Gradient(values, self.trained)
+        samples = self._hardware.batch(task.data.train, batch, task.settings.dtype)
+        with self._modules.one(training=True) as module, self.seeded("forward", device, number):
+            return module.gradient(
+                weights[device], counters[device], samples, objective or self.loss
+            )
+
+    def loss(self, outputs: Tensor, targets: Tensor, _: object = None) -> Tensor:
+        return self._task.settings.loss.compute(outputs, targets).mean()
+
+    def apply(self, device: int, gradient: Gradient, lr: float) -> None:
+        rows, optimizer = self._rows, self._task.settings.optimizer
+        weights, moments, _, counters = self._tensors
+        rows.optimizer_steps[device] += 1
+        step = rows.optimizer_steps[device]
+        if self._rule:
+            rule, values = self._rule._replace(lr=lr), clipped(optimizer, gradient).numpy()
+            for span in gradient.spans:
+                descend(
+                    rule, rows.weights[device], rows.moments[device], step, span.start, values[span]
+                )
+        else:
+            stays_on_gpu = not self._is_numpy and optimizer.is_built_in()
+            number = step.double()[None] if stays_on_gpu else int(step)
+            optimise(optimizer, weights[device], moments[device], gradient, lr, number)
+        if gradient.buffer_change is not None and gradient.counter_change is not None:
+            weights[device, self._task.layout.parameter_count :].add_(gradient.buffer_change)
+            counters[device].add_(gradient.counter_change)
+
+    def train(self, steps: Steps, sampler: Sampler, rates: Floats) -> Array:
+        finite = []
+        for device, number, lr in zip(
+            *(a.tolist() for a in (steps.device, steps.number, rates)), strict=True
+        ):
+            self.apply(device, self.gradient(device, number, sampler), lr)
+            finite.append(is_finite(self._rows.weights[device]))
+        return np.array(finite)
+
+    def outputs(self, device: int, weights: Tensor, inputs: Tensor) -> Tensor:
+        """Return what any weights make of some inputs, with the device's integer buffers."""
+        size = 10 * EVALUATION_BATCH if self._task.layout.widths else EVALUATION_BATCH
+        with self.seeded("evaluation", device):
+            return self._modules.outputs(weights, self._tensors[3][device], inputs.split(size))
+
+    def predictor(self, samples: Samples) -> Callable[[int], Floats]:
+        if self._dense:
+            return self._dense.predictor(samples)
+        inputs = torch.tensor(samples.inputs(self._task.layout.dtype))
+        return lambda device: self.outputs(device, self._tensors[0][device], inputs).numpy()
+
+    def seeded(self, purpose: str, *indices: int) -> AbstractContextManager[None]:
+        if not self._task.is_random:
+            return nullcontext()
+        return self._hardware.seeded(self._task.streams.key(purpose, *indices))

@@ -1,0 +1,158 @@
+"""`me`, over a row of the store."""
+
+import bisect
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from devsim.backends.device_state import CheckedState
+from devsim.backends.pairs import contact_key
+from devsim.backends.population import Population
+from devsim.core.time import SECOND, Duration
+from devsim.protocols.partial import Partial
+from devsim.protocols.view import Me, Peer
+
+
+class Shared:
+    """What the views of one run have in common."""
+
+    def __init__(self, population: Population) -> None:
+        self.population = population
+        models = population.models if population.has_models else None
+        self.place = models.hardware.place if models else torch.device("cpu")
+        self.slots = models.task.layout.tensors if models else []
+        self.frozen = models.task.layout.frozen if models else []
+
+    @cached_property
+    def sent_places(self) -> Tensor:
+        """The columns of a row that are not frozen."""
+        spans = self.population.models.task.layout.shared
+        return torch.cat([torch.arange(s.start, s.stop, device=self.place) for s in spans])
+
+
+class View(Me):
+    def __init__(self, shared: Shared, index: int, state: Mapping[str, Any], own: dict[str, Any]):
+        population, self._shared = shared.population, shared
+        self._population, network = population, population.network
+        self.id, self.index = network.ids[index], index
+        self.attributes = {name: values[index] for name, values in network.attributes.items()}
+        self.sample_count = int(population.sample_counts[index]) if population.has_models else 1
+        self.as_peer = Peer(self.id, self.attributes)
+        row = population.models.weights[index] if population.has_models else np.empty(0, "f4")
+        self.row = torch.as_tensor(row).data  # With a count of changes that is its own.
+        is_trusted = population.protocol.is_built_in()
+        self.state = dict(state) if is_trusted else CheckedState(self.row, state)
+        self.own = own
+        """What devsim keeps for it: timers, channels' memory, and what is under way."""
+        self.timers: list[int] = own.setdefault("timers", [])
+        self.event: tuple[str, int, int] = "setup", 0, 0
+        """The hook, the time, and a number that tells events of one instant apart."""
+        self.contact: tuple[int, int, int] | None = None
+        self.differentiable: Tensor | None = None
+        self.copy: tuple[int, Tensor] | None = None
+        self._generator: tuple[object, Generator] | None = None
+
+    def __repr__(self) -> str:
+        return f"<Device {self.id!r} at {self.now:g} s>"
+
+    @property
+    def weights(self) -> Tensor:
+        return self.row if self.differentiable is None else self.differentiable
+
+    @weights.setter
+    def weights(self, values: Tensor) -> None:
+        self.check_flat(values, "new weights")
+        if values is not self.row:
+            self.row.copy_(values.detach())
+
+    def check_flat(self, values: object, what: str) -> None:
+        if not isinstance(values, Tensor) or values.shape != self.row.shape:
+            found = f"shape {tuple(values.shape)}" if isinstance(values, Tensor) else repr(values)
+            raise TypeError(
+                f"{what} must be a tensor of shape {tuple(self.row.shape)}, not {found:.60}"
+            )
+
+    def named(self, flat: Tensor) -> dict[str, Tensor]:
+        return {slot.name: flat[slot.columns].view(slot.shape) for slot in self._shared.slots}
+
+    @property
+    def now(self) -> float:
+        return self.event[1] / SECOND
+
+    @property
+    def steps(self) -> int:
+        population = self._population
+        return int(population.models.steps_taken[self.index]) if population.has_models else 0
+
+    @property
+    def lr(self) -> float:
+        return self.rate_at(self.event[1])
+
+    def rate_at(self, time: int) -> float:
+        task = self._population.models.task
+        if task.settings.optimizer.schedule is None:
+            return task.settings.optimizer.lr
+        return float(task.rates(np.array([time]), np.array([self.steps]))[0])
+
+    def key(self, purpose: str) -> int:
+        hook, time, other = self.event
+        return self._population.streams.key(f"{purpose} {hook}", self.index, time, other)
+
+    @property
+    def random(self) -> Generator:
+        if self._generator is None or self._generator[0] is not self.event:
+            generator = Generator(self._shared.place).manual_seed(self.key("generator"))
+            self._generator = self.event, generator
+        return self._generator[1]
+
+    def shared_draw(self, options: int, purpose: str = "") -> int:
+        return contact_key(self._population.streams.key(purpose), *self._contact()) % options
+
+    def wins_toss(self) -> bool:
+        return self._contact()[1 + self.shared_draw(2, "sender")] == self.index
+
+    def _contact(self) -> tuple[int, int, int]:
+        if self.contact is None:
+            raise TypeError("only the hooks of a contact have a peer to draw with")
+        return self.contact
+
+    @property
+    def data(self) -> tuple[Tensor, Tensor]:
+        models = self._population.models
+        task = models.task
+        return models.hardware.batch(
+            task.data.train, task.holdings.of(self.index), task.settings.dtype
+        )
+
+    def evaluate(self, weights: Tensor) -> float:
+        self.check_flat(weights, "the weights to evaluate")
+        if not self.sample_count:
+            return float("nan")
+        general, (inputs, targets) = self._population.models.general, self.data
+        return float(general.loss(general.outputs(self.index, weights.detach(), inputs), targets))
+
+    def learning_loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return self._population.models.general.loss(outputs, targets)
+
+    def wake_in(self, delay: float | str) -> None:
+        if not (length := Duration.parse(delay)):
+            raise ValueError("a timer's delay must be above zero")
+        bisect.insort(self.timers, self.event[1] + length)
+
+    def snapshot(self) -> Tensor:
+        if self.copy is None or self.copy[0] != self.row._version:
+            with torch.inference_mode():  # torch refuses to change such a tensor afterwards.
+                self.copy = self.row._version, self.row.clone()
+        return self.copy[1]
+
+    def partial(self, tensor: Tensor) -> Partial:
+        shared, values = self._shared, tensor.detach().flatten()
+        shape, bits = tuple(tensor.shape), 8 * tensor.itemsize
+        if tensor.shape != self.row.shape or not shared.slots:
+            return Partial(values, torch.arange(len(values), device=values.device), shape, [], bits)
+        values = values[shared.sent_places] if shared.frozen else values
+        return Partial(values, shared.sent_places, shape, shared.slots, bits)

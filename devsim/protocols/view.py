@@ -1,0 +1,110 @@
+"""What a hook sees: its own device at one instant, and the name of its peer."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from devsim.protocols.partial import Partial
+
+if TYPE_CHECKING:
+    from torch import Generator, Tensor
+
+
+class Peer(NamedTuple):
+    """The other device of a contact. All else that is known of it comes in its message."""
+
+    id: str
+    attributes: Mapping[str, str]
+
+
+class Me(ABC):
+    """One device at one instant."""
+
+    id: str
+    """Its name in the trace."""
+    index: int
+    """Its place among the devices, which fits into a message where its name would not."""
+    attributes: Mapping[str, str]
+    """What the trace knows of it, such as its school class."""
+    sample_count: int
+    """How many training samples it holds."""
+    chosen_weight: float
+    """During `receive`: what `mixing_weight` returned for the message."""
+    state: dict[str, Any]
+    """Its memory: tensors, numbers and text, or lists and dicts of them. It is saved."""
+
+    @property
+    @abstractmethod
+    def weights(self) -> Tensor:
+        """The model as one flat tensor, to change in place or to assign to.
+
+        It has the order of `parameters_to_vector`, and then the floating-point buffers.
+        """
+
+    @weights.setter
+    @abstractmethod
+    def weights(self, values: Tensor) -> None: ...
+
+    @property
+    def parameters(self) -> dict[str, Tensor]:
+        """Views of `weights` by PyTorch's names: parameters, then floating-point buffers."""
+        return self.named(self.weights)
+
+    @abstractmethod
+    def named(self, flat: Tensor) -> dict[str, Tensor]:
+        """Return such views of any tensor that is laid out like `weights`, a gradient for one."""
+
+    @property
+    @abstractmethod
+    def now(self) -> float:
+        """The simulated time in seconds."""
+
+    @property
+    @abstractmethod
+    def steps(self) -> int:
+        """The training steps that it has finished."""
+
+    @property
+    @abstractmethod
+    def lr(self) -> float:
+        """Its current learning rate, after the schedule."""
+
+    @property
+    @abstractmethod
+    def random(self) -> Generator:
+        """A generator whose draws depend only on the seed, the device, the event and the hook."""
+
+    @abstractmethod
+    def shared_draw(self, options: int, purpose: str = "") -> int:
+        """Return a random number below `options` that is the same at both ends of a contact."""
+
+    @abstractmethod
+    def wins_toss(self) -> bool:
+        """Return True at one end of a contact, chosen at random, and False at the other."""
+
+    @property
+    @abstractmethod
+    def data(self) -> tuple[Tensor, Tensor]:
+        """A copy of its training samples: the inputs, as the model gets them, and the targets."""
+
+    @abstractmethod
+    def evaluate(self, weights: Tensor) -> float:
+        """Return the mean `learning.loss` of any weights on its samples, or NaN if it has none."""
+
+    @abstractmethod
+    def learning_loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return the mean `learning.loss` of a minibatch."""
+
+    @abstractmethod
+    def wake_in(self, delay: float | str) -> None:
+        """Have `on_timer` called after a delay, in seconds or such as "10min"."""
+
+    @abstractmethod
+    def snapshot(self) -> Tensor:
+        """Return a read-only copy of `weights`, which is sent and kept without further copies."""
+
+    @abstractmethod
+    def partial(self, tensor: Tensor) -> Partial:
+        """Return a tensor in the form in which part of it can be sent."""

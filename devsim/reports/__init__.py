@@ -1,0 +1,1 @@
+"""What people read: figures, tables for papers, and the page."""

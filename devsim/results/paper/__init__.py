@@ -1,5 +1,0 @@
-"""The kinds of figure that the paper has. Any scenario with the right probes can ask for them."""
-
-from devsim.results.paper import impulse, influence, ipr_panels, null_models, prediction
-
-__all__ = ["impulse", "influence", "ipr_panels", "null_models", "prediction"]

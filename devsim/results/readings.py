@@ -1,0 +1,70 @@
+"""The readings of one run or of a whole study."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from devsim.results.grouping import Grouping
+from devsim.results.manifest import Manifest
+from devsim.scenario.report import ReportSettings
+from devsim.scenario.schema import Scenario
+
+
+class Described(NamedTuple):
+    """A variant as plain data, which needs neither its input files nor its plug-ins."""
+
+    labels: Mapping[str, str]
+    """Its label in each entry of `compare`."""
+    settings: Mapping[str, Any]
+    """Its scenario as JSON data, with every default filled in."""
+
+
+@dataclass(repr=False, eq=False)
+class Readings:
+    """Tidy tables of readings, with what is needed to draw and judge them."""
+
+    metrics: pd.DataFrame
+    """Columns `variant`, `replicate`, `time` (seconds), `metric` and `value`."""
+
+    devices: pd.DataFrame
+    """The same with `device`, for readings of single devices."""
+
+    scenario: Scenario | None
+    """None for results read back from a folder."""
+
+    variants: Mapping[str, Described] = field(default_factory=dict)
+    """By name, in the order of `compare`."""
+
+    report: ReportSettings = field(default_factory=ReportSettings)
+
+    manifest: Manifest | None = None
+    """The record of a study. A lone `Simulation` has none."""
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run of a study: `variant`, `replicate`, `status`, `message`, `seconds`."""
+        rows = [
+            (run.variant, run.replicate, (end := run.outcome).status, end.message, end.seconds)
+            for run in (self.manifest.runs if self.manifest else ())
+        ]
+        return pd.DataFrame(rows, columns=["variant", "replicate", "status", "message", "seconds"])
+
+    @property
+    def layout(self) -> Grouping:
+        """Which variants are set against each other."""
+        labels = {name: variant.labels for name, variant in self.variants.items()}
+        return Grouping.of(self.metrics["variant"].unique(), labels, self.report.rank)
+
+
+def floor(results: Readings, metric: str) -> float:
+    """Return the level below which a mean square is rounding error and not mixing."""
+    table = results.metrics
+    if metric == "ipr_excess":
+        sketched = (table.loc[table["metric"] == "ipr_error", "value"] > 0).any()
+        return 1e-14 if sketched else 1e-28
+    if metric == "variance":
+        at_start = table.loc[(table["metric"] == "variance_within") & (table["time"] == 0), "value"]
+        return 1e-13 * float(at_start.min()) if len(at_start) else 0.0
+    return 0.0

@@ -1,0 +1,52 @@
+"""Users' own losses, optimisers, schedules and partitions."""
+
+import numpy as np
+import pytest
+from torch.nn.functional import log_softmax
+
+import devsim
+from devsim import Simulation
+from tests.small import small, weights
+
+
+@devsim.loss("by_hand")
+def by_hand(outputs, targets, scale: float = 1.0):
+    return -scale * log_softmax(outputs, 1).gather(1, targets[:, None])
+
+
+@devsim.optimizer("heavy_ball", moments=1)
+def heavy_ball(weights, gradient, moments, lr, step, beta: float = 0.9):
+    weights -= lr * moments[0].mul_(beta).add_(gradient)
+
+
+@devsim.schedule("straight")
+def straight(progress):
+    return 1 - progress
+
+
+@devsim.partition("by_label")
+def by_label(labels, network, random, skip: int = 0):
+    return labels + skip
+
+
+@pytest.mark.parametrize("model", ["mlp", "normed"])
+@pytest.mark.parametrize(
+    ("own", "built_in"),
+    [
+        ({"learning.loss": {"kind": "by_hand", "scale": 2}}, {"learning.optimizer.lr": 0.1}),
+        ({"learning.optimizer": "heavy_ball"}, {"learning.optimizer.momentum": 0.9}),
+        ({"learning.optimizer.schedule": "straight"}, {"learning.optimizer.schedule": "linear"}),
+    ],
+    ids=["loss", "optimizer", "schedule"],
+)
+def test_it_trains_as_the_built_in_kind_that_it_copies(model, own, built_in):
+    mine = Simulation(small({"learning.model": model} | own)).run(6).fork().run()
+    expected = Simulation(small({"learning.model": model} | built_in)).run()
+    np.testing.assert_allclose(weights(mine), weights(expected), atol=1e-9)
+
+
+def test_a_partition_gives_out_the_samples():
+    devices = Simulation(small({"learning.partition": {"kind": "by_label", "skip": 1}})).devices
+    assert [set(device.samples % 3) for device in devices] == [set(), {0}, {1}, {2}, set()]
+    with pytest.raises(devsim.InputError, match="from 0 to 4"):
+        Simulation(small({"learning.partition": {"kind": "by_label", "skip": 3}}))
