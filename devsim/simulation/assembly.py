@@ -106,6 +106,10 @@ def _accelerator(
     scenario, _, task, effects = setting
     protocol = scenario.protocol
     accelerator = ACCELERATORS.get(type(protocol))
+    if task and not protocol.is_built_in():
+        from devsim.backends.elementwise import Elementwise, scalar_code
+
+        accelerator = Elementwise if scalar_code(protocol) else None
     if accelerator is None or task is None or protocol.acts_on_many:
         return accelerator
     # An accelerator merges the models as they are at the end, so nothing may change them meanwhile.
