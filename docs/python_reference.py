@@ -26,7 +26,17 @@ SECTIONS = {
 
 FOR_DEVSIM = {
     *("defines", "round_interval", "merges", "acts_on_many", "has_mixing_weights", "share_out"),
-    *("without_interventions", "after", "phases", "outputs", "log", "layout", "factors", "code"),
+    *(
+        "without_interventions",
+        "after",
+        "phases",
+        "outputs",
+        "log",
+        "layout",
+        "factors",
+        "try_out",
+        "code",
+    ),
 }
 """Members that only devsim's own parts call."""
 

@@ -3,7 +3,7 @@
 import inspect
 import re
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,6 +17,7 @@ from devsim.core.fingerprint import fingerprint
 from devsim.core.seeding import held
 from devsim.core.sources import is_users_file
 from devsim.core.time import readable
+from devsim.protocols.channels import Channel
 from devsim.protocols.protocol import HOOKS, Protocol
 
 _DRAWING = re.compile(
@@ -26,16 +27,18 @@ _DRAWING = re.compile(
 )
 """The functions and layers that draw from torch's, NumPy's or Python's global generator."""
 
+_NO_SUCH = r"`me` has no \1. Keep values of your own in me.state"
+
 
 class HookCalls:
     def __init__(
-        self, protocol: Protocol, own_code: object, hardware: Cpu, model_draws: bool
+        self, protocol: Protocol, channels: Sequence[Channel], hardware: Cpu, model_draws: bool
     ) -> None:
-        self._protocol, self._hardware = protocol, hardware
+        self._protocol, self._channels, self._hardware = protocol, channels, hardware
         self._hooks = {hook: getattr(protocol, hook) for hook in HOOKS}
         self.defined = {hook for hook in HOOKS if protocol.defines(hook)}
-        self._is_users = not protocol.is_built_in()
-        names = fingerprint(own_code).names
+        self._is_users = not all(one.is_built_in() for one in (protocol, *channels))
+        names = fingerprint([type(one) for one in (protocol, *channels)]).names
         self.are_seeded = bool(
             protocol.draws_globally
             or any(map(_DRAWING.search, names))
@@ -66,15 +69,17 @@ class HookCalls:
         frames = traceback.extract_tb(error.__traceback__)
         places = [(f.filename, f.lineno) for f in frames if is_users_file(f.filename)]
         file, line = places[-1] if places else self._definition(hook)
+        cause = re.sub(r"'View' object has no attribute ('\w+').*", _NO_SUCH, str(error))
         return InputError(
             f"{file}, line {line}: The hook '{hook}' of '{self._protocol.kind}' failed {where}, "
-            f"with {type(error).__name__}: {str(error).rstrip('.')}."
+            f"with {type(error).__name__}: {cause.rstrip('.')}."
         )
 
     def _definition(self, hook: str) -> tuple[str, int]:
         """Return where the user defines a hook, or else another."""
         kind = type(self._protocol)
         found = [inspect.unwrap(getattr(kind, name, len)) for name in (hook, "combine", *HOOKS)]
+        found[1:1] = [type(channel).transmit for channel in self._channels if hook == "send"]
         codes = [function.__code__ for function in found if inspect.isfunction(function)]
         code = next((code for code in codes if is_users_file(code.co_filename)), codes[0])
         return code.co_filename, code.co_firstlineno

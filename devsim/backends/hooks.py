@@ -47,10 +47,9 @@ class HookRunner(Runner):
         frozen_bytes = models.weights[0].nbytes - population.model_bytes if models else 0
         self._packer = Packer(channels, frozen_bytes)
         hardware, draws = (models.hardware, models.task.is_random) if models else (Cpu(), False)
-        self._call = HookCalls(
-            protocol, [type(one) for one in (protocol, *channels)], hardware, draws
-        )
+        self._call = HookCalls(protocol, channels, hardware, draws)
         self._defined, self._size = self._call.defined, -1
+        self._has_fixed_size = protocol.fixed_size and all(one.fixed_size for one in channels)
         self._declined = np.zeros(population.size, np.int64)
         if "wants" in self._defined:
             population.counter("contacts_declined")
@@ -211,7 +210,8 @@ class HookRunner(Runner):
             if not all(answers):
                 self._declined[one.index] += 1
                 return None
-        return [self._send(me, peer.as_peer, time, peer.index) for me, peer in ends]
+        sent = [self._send(me, peer.as_peer, time, peer.index) for me, peer in ends]
+        return None if sent[0][0] is None and sent[1][0] is None else sent
 
     def _send(self, me: View, peer: Peer, time: int, other: int) -> Sent:
         if (message := self._call("send", me, time, other, peer)) is None:
@@ -221,10 +221,10 @@ class HookRunner(Runner):
 
     def _pack(self, me: View, message: object) -> Sent:
         _, size, _ = sent = self._packer.pack(me, message)
-        if self._size not in (-1, size) and self.population.protocol.fixed_size:
+        if self._size not in (-1, size) and self._has_fixed_size:
             raise ValueError(
                 f"its messages change in size, from {self._size:,} to {size:,} bytes. If they are "
-                "meant to, give the class `fixed_size = False`"
+                "meant to, give your class `fixed_size = False`"
             )
         self._size = size
         return sent
@@ -252,7 +252,9 @@ class HookRunner(Runner):
             weight = call("mixing_weight", me, time, other, peer, message)
             me.chosen_weight = call.run("mixing_weight", me, float, weight)
         frozen, version = [me.row[span].clone() for span in self._frozen], me.row._version
-        call("receive", me, time, other, peer, message)
+        returned = call("receive", me, time, other, peer, message)
+        if returned is not None and me.row._version == version:
+            call.run("receive", me, _check_nothing_returned, me, returned)
         for span, values in zip(self._frozen, frozen, strict=True):
             me.row[span] = values
         if me.row._version != version or not self.population.protocol.is_built_in():
@@ -301,6 +303,12 @@ def _mean_loss(loss: object) -> Tensor:
     if not (isinstance(loss, Tensor) and loss.requires_grad):
         raise TypeError("it must return a tensor that depends on `outputs` or on me.weights")
     return loss.mean()
+
+
+def _check_nothing_returned(me: View, returned: object) -> None:
+    is_state = any(returned is kept for kept in me.state.values())  # As `copy_` returns.
+    if isinstance(returned, Tensor) and returned is not me.row and not is_state:
+        raise TypeError("what it returns is not used. Assign new weights to me.weights")
 
 
 def _check_answer(answer: object) -> None:

@@ -63,7 +63,14 @@ class Packer:
         for position, channel in enumerate(self._channels):
             key = memory_key(position, channel, name)
             memory[key] = dict(me.own.get("channels", {}).get(key, {}))
+            if not channel.is_built_in():  # The values may be the sender's own weights.
+                value = value.replace(value.values.clone())
             value = channel.transmit(me, name, value, memory[key])
+            if type(value) is not Partial or value.values.shape != value.places.shape:
+                raise TypeError(
+                    f"the channel '{channel.kind}' must return `tensor.replace(values)` with as "
+                    "many values, or `tensor.only(which)`"
+                )
         values, places, shape = value.values.clone(), value.places, value.shape
         is_whole = len(values) == np.prod(shape)
         return values.view(shape) if is_whole else [values, places, shape, is_model], value.nbytes

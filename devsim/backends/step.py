@@ -69,17 +69,28 @@ class GeneralExecutor(Executor):
         self, device: int, number: int, sampler: Sampler, objective: Objective | None = None
     ) -> Gradient:
         """Return the gradient on a device's minibatch `number`, without changing the device."""
-        task, (weights, _, _, counters) = self._task, self._tensors
-        batch = minibatch(sampler, device, number)
+        weights = self._tensors[0]
         if self._dense and self._has_dense_gradient and objective is None:
-            values = torch.empty(task.layout.size, dtype=weights.dtype)
-            self._dense.gradient(device, batch, values.numpy())
+            values = torch.empty(weights.shape[1], dtype=weights.dtype)
+            self._dense.gradient(device, minibatch(sampler, device, number), values.numpy())
             return Gradient(values, self.trained)
-        samples = self._hardware.batch(task.data.train, batch, task.settings.dtype)
+        batch = self.batch(device, number, sampler)
+        return self.by_autograd(device, number, weights[device], batch, objective)
+
+    def batch(self, device: int, number: int, sampler: Sampler) -> tuple[Tensor, Tensor]:
+        task, which = self._task, minibatch(sampler, device, number)
+        return self._hardware.batch(task.data.train, which, task.settings.dtype)
+
+    def by_autograd(
+        self,
+        device: int,
+        number: int,
+        weights: Tensor,
+        batch: tuple[Tensor, Tensor],
+        objective: Objective | None = None,
+    ) -> Gradient:
         with self._modules.one(training=True) as module, self.seeded("forward", device, number):
-            return module.gradient(
-                weights[device], counters[device], samples, objective or self.loss
-            )
+            return module.gradient(weights, self._tensors[3][device], batch, objective or self.loss)
 
     def loss(self, outputs: Tensor, targets: Tensor, _: object = None) -> Tensor:
         return self._task.settings.loss.compute(outputs, targets).mean()

@@ -34,7 +34,24 @@ class Shared:
         return torch.cat([torch.arange(s.start, s.stop, device=self.place) for s in spans])
 
 
+class Named(dict[str, Tensor]):
+    """Views by name. Assigning to one changes what it is a view of."""
+
+    def __setitem__(self, name: str, values: Tensor) -> None:
+        self[name].copy_(values)
+
+    def update(self, *given: Any, **more: Any) -> None:
+        for name, values in dict(*given, **more).items():
+            self[name] = values
+
+
 class View(Me):
+    __slots__ = (
+        "_generator", "_population", "_shared", "_state", "as_peer", "attributes", "chosen_weight",
+        "contact", "copy", "differentiable", "event", "id", "index", "own", "row", "sample_count",
+        "timers",
+    )  # fmt: skip
+
     def __init__(self, shared: Shared, index: int, state: Mapping[str, Any], own: dict[str, Any]):
         population, self._shared = shared.population, shared
         self._population, network = population, population.network
@@ -45,7 +62,7 @@ class View(Me):
         row = population.models.weights[index] if population.has_models else np.empty(0, "f4")
         self.row = torch.as_tensor(row).data  # With a count of changes that is its own.
         is_trusted = population.protocol.is_built_in()
-        self.state = dict(state) if is_trusted else CheckedState(self.row, state)
+        self._state = dict(state) if is_trusted else CheckedState(self.row, state)
         self.own = own
         """What devsim keeps for it: timers, channels' memory, and what is under way."""
         self.timers: list[int] = own.setdefault("timers", [])
@@ -58,6 +75,16 @@ class View(Me):
 
     def __repr__(self) -> str:
         return f"<Device {self.id!r} at {self.now:g} s>"
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return self._state
+
+    @state.setter
+    def state(self, values: dict[str, Any]) -> None:
+        kept = dict(values)
+        self._state.clear()
+        self._state.update(kept)
 
     @property
     def weights(self) -> Tensor:
@@ -77,7 +104,7 @@ class View(Me):
             )
 
     def named(self, flat: Tensor) -> dict[str, Tensor]:
-        return {slot.name: flat[slot.columns].view(slot.shape) for slot in self._shared.slots}
+        return Named({s.name: flat[s.columns].view(s.shape) for s in self._shared.slots})
 
     @property
     def now(self) -> float:
@@ -129,11 +156,30 @@ class View(Me):
         )
 
     def evaluate(self, weights: Tensor) -> float:
-        self.check_flat(weights, "the weights to evaluate")
         if not self.sample_count:
             return float("nan")
-        general, (inputs, targets) = self._population.models.general, self.data
-        return float(general.loss(general.outputs(self.index, weights.detach(), inputs), targets))
+        inputs, targets = self.data
+        return float(self.learning_loss(self.predict(weights, inputs), targets))
+
+    def predict(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        self.check_flat(weights, "the weights")
+        return self._population.models.general.outputs(self.index, weights.detach(), inputs)
+
+    @property
+    def batch(self) -> tuple[Tensor, Tensor]:
+        models = self._population.models
+        return models.general.batch(self.index, self._step_number(), models.task.sampler)
+
+    def gradient_at(self, weights: Tensor) -> Tensor:
+        self.check_flat(weights, "the weights")
+        general, number = self._population.models.general, self._step_number()
+        return general.by_autograd(self.index, number, weights.detach(), self.batch).values
+
+    def _step_number(self) -> int:
+        hook, _, number = self.event
+        if hook not in ("loss", "gradient", "after_step", "after_tick"):
+            raise TypeError("only the hooks of a step have a minibatch. Use me.data")
+        return number
 
     def learning_loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return self._population.models.general.loss(outputs, targets)

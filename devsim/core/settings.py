@@ -161,7 +161,7 @@ class Component(Settings):
             raise mistake(
                 ("kind",),
                 f"Unknown kind '{given}'. {suggest(kind, cls.kinds)} "
-                "Load a kind of your own with --plugin.",
+                "Load a kind of your own with --plugin. Its class needs `kind: str = 'NAME'`.",
             )
         member: Self = cls.kinds[kind].model_validate({**keys, "kind": kind}, context=context)
         return member

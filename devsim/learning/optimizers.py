@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
+from devsim.core.errors import InputError
 from devsim.core.settings import Component, added_later
 from devsim.learning.schedules import Schedule
 
@@ -48,6 +49,20 @@ class Optimizer(Component, ABC):
         self, weights: Tensor, gradient: Tensor, moments: Sequence[Tensor], lr: Number, step: Number
     ) -> None:
         """Change `weights` and `moments` in place. `step` counts from 1."""
+
+    def try_out(self) -> None:
+        """Refuse a rule that leaves the weights as they are, as one that returns new ones does."""
+        import torch
+
+        weights, moments = torch.ones(4), torch.zeros(self.moment_count, 4).unbind()
+        for step in range(1, 1000):  # Some gather many gradients before they move.
+            self.update(weights, torch.linspace(-1, 2, 4), moments, 0.1, step)
+            if (weights != 1).any():
+                return
+        raise InputError(
+            f"The optimiser '{self.kind}' never changes the weights. Change them in place, as in "
+            "`weights -= lr * gradient`."
+        )
 
     def decayed(self, weights: Tensor, gradient: Tensor, lr: Number) -> Tensor:
         """Apply weight decay, and return the gradient to go on with."""

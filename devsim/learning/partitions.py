@@ -48,7 +48,7 @@ class Partition(Component, ABC):
         owners = self.owners(labels[pool], network, random)
         if owners is None:
             return Holdings.in_common(pool, network.size)
-        owners = np.asarray(owners)
+        owners = np.asarray(owners if len(owners) == len(pool) else [])
         is_valid = owners.shape == pool.shape and np.isin(owners, np.arange(-1, network.size)).all()
         if not is_valid:
             raise InputError(

@@ -30,12 +30,16 @@ class Schedule(Component, ABC):
 
     @abstractmethod
     def factor(self, progress: Floats) -> Floats:
-        """Return the factor at each progress: 0 after the warm-up, 1 at the end, and then more."""
+        """Return the factor at a progress: 0 after the warm-up, 1 at the end, and then more."""
 
     def factors(self, time: Times, steps_taken: Integers, end: int) -> Floats:
         """Return the factor, warm-up included, of each step in a run that ends at `end`."""
         done = steps_taken / self.steps if self.steps else time / (self.over or max(end, 1))
-        factors = self.factor(np.maximum(done - self.warmup, 0) / (1 - self.warmup))
+        # A user's function gets one number at a time, so that it may branch.
+        factor = self.factor if self.is_built_in() else np.vectorize(self.factor, [float])
+        factors: Floats = factor(np.maximum(done - self.warmup, 0) / (1 - self.warmup))
+        if not (factors >= 0).all():
+            raise InputError(f"The schedule '{self.kind}' gives a factor of {factors.min()}.")
         return factors * np.minimum(done / self.warmup, 1) if self.warmup else factors
 
 

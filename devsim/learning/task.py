@@ -43,6 +43,9 @@ class Task:
         if self._shared is not None:
             self._refuse_scaled_ids(module)
             self._check_own_model(module, self._shared)
+        if not settings.optimizer.is_built_in():
+            with seeded(0):
+                settings.optimizer.try_out()
         self.is_random = draws_random_numbers(lambda: self._try_out(module))
         """Whether the model draws random numbers as it runs, as dropout does."""
 

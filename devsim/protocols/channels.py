@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
 
@@ -25,9 +25,12 @@ UPDATES = ("update", "delta", "gradient")
 class Channel(Component, ABC):
     """A change to every message on its way out."""
 
+    fixed_size: ClassVar[bool] = True
+    """Whether it gives messages of one size the same size."""
+
     @abstractmethod
     def transmit(self, me: Me, name: str, tensor: Partial, memory: dict[str, Any]) -> Partial:
-        """Return what travels of one tensor of a message, without changing it in place.
+        """Return the `Partial` that travels for one tensor of a message, given that so far.
 
         `memory` is this channel's, for this device and name. What is put there is kept if the
         exchange succeeds.
@@ -56,9 +59,7 @@ class Quantise(Channel):
         parts = [self._rounded(part) for part in tensor.by_tensor()]
         ranges = 2 * max(len(tensor.slots), 1) * tensor.values.itemsize
         values = torch.cat([tensor.values[:0], *parts])
-        return tensor._replace(
-            values=values, bits=self.bits, extra_bytes=tensor.extra_bytes + ranges
-        )
+        return tensor.replace(values, self.bits, ranges)
 
     def _rounded(self, values: Tensor) -> Tensor:
         low, high = values.aminmax()
@@ -91,8 +92,8 @@ class TopK(Channel):
             error.masked_fill(sends, 0) if is_update else values.where(sends, past[tensor.places])
         )
         memory["past"] = past.index_copy(0, tensor.places, left)
-        sent = tensor._replace(values=error if is_update else values).only(sends)
-        return sent._replace(charged=count, extra_bytes=sent.extra_bytes + INDEX_BYTES * count)
+        sent = tensor.replace(error if is_update else values).only(sends)
+        return sent.replace(more_bytes=INDEX_BYTES * count)._replace(charged=count)
 
 
 class Noise(Channel):
@@ -105,7 +106,7 @@ class Noise(Channel):
     def transmit(self, me: Me, name: str, tensor: Partial, memory: dict[str, Any]) -> Partial:
         noise = tensor.values.new_empty(len(tensor.values))
         noise.normal_(0, self.deviation, generator=me.random)
-        return tensor._replace(values=noise.add_(tensor.values))
+        return tensor.replace(noise.add_(tensor.values))
 
 
 class Layers(Channel):

@@ -19,6 +19,7 @@ class Partial(NamedTuple):
     places: Tensor
     """Where they lie in the flattened tensor, in rising order."""
     shape: tuple[int, ...]
+    """That of the whole tensor."""
     slots: list[Slot]
     """The model's tensors if this is laid out like the weights, and otherwise none."""
     bits: int
@@ -33,8 +34,20 @@ class Partial(NamedTuple):
         """What it costs to send."""
         return math.ceil(max(len(self.values), self.charged) * self.bits / 8) + self.extra_bytes
 
+    def replace(
+        self, values: Tensor | None = None, bits: int | None = None, more_bytes: int = 0
+    ) -> Partial:
+        """Return it with as many other values, another cost for each, or more bytes besides."""
+        return self._replace(
+            values=self.values if values is None else values.to(self.values.dtype),
+            bits=self.bits if bits is None else bits,
+            extra_bytes=self.extra_bytes + more_bytes,
+        )
+
     def only(self, which: Tensor | slice) -> Partial:
-        """Return some of the values, chosen by a mask or a slice."""
+        """Return some of `values`, by a mask, indices or a slice. Their places cost nothing."""
+        if not isinstance(which, slice) and which.dtype.itemsize > 1:
+            which = which.sort().values
         return self._replace(values=self.values[which], places=self.places[which])
 
     def by_tensor(self) -> list[Tensor]:

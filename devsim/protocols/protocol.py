@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from devsim.core.errors import InputError
+from devsim.core.errors import InputError, suggest
 from devsim.core.settings import Component
 from devsim.protocols.channels import Channel
 from devsim.protocols.view import Me, Peer
@@ -49,11 +49,14 @@ class Protocol(Component):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name, member in vars(cls).items():
-            meant = get_close_matches(name, HOOKS, 1, cutoff=0.85)
-            if meant and name not in HOOKS and name[0] != "_" and inspect.isfunction(member):
+        methods = {name: one for name, one in vars(cls).items() if inspect.isfunction(one)}
+        called = {name for method in methods.values() for name in method.__code__.co_names}
+        for name in methods.keys() - called - set(HOOKS):
+            if name.startswith(("on_", "before_", "after_")) or get_close_matches(
+                name, HOOKS, 1, 0.85
+            ):
                 raise InputError(
-                    f"'{name}' is no hook, and would never be called. Is it '{meant[0]}'?"
+                    f"'{name}' is no hook, and is never called. {suggest(name, HOOKS)}"
                 )
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -80,7 +83,9 @@ class Protocol(Component):
     def receive(self, me: Me, peer: Peer, message: Message) -> None:
         """Called when an exchange ends well, unless the peer sent None. The message is a copy."""
         if "weights" in message:
-            me.weights.lerp_(message["weights"], me.chosen_weight)
+            me.weights.lerp_(message["weights"].to(me.weights.dtype), me.chosen_weight)
+        elif message and not self.defines("receive"):
+            raise TypeError("the message has no 'weights', so it needs a `receive` of your own")
 
     def loss(self, me: Me, outputs: Tensor, targets: Tensor) -> Tensor:
         """Return what a step minimises. Gradients also flow through `me.weights`."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from devsim.protocols.partial import Partial
 
@@ -12,7 +13,8 @@ if TYPE_CHECKING:
     from torch import Generator, Tensor
 
 
-class Peer(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Peer:
     """The other device of a contact. All else that is known of it comes in its message."""
 
     id: str
@@ -21,6 +23,8 @@ class Peer(NamedTuple):
 
 class Me(ABC):
     """One device at one instant."""
+
+    __slots__ = ()  # An attribute that a hook made up would be lost at a fork.
 
     id: str
     """Its name in the trace."""
@@ -32,8 +36,15 @@ class Me(ABC):
     """How many training samples it holds."""
     chosen_weight: float
     """During `receive`: what `mixing_weight` returned for the message."""
-    state: dict[str, Any]
-    """Its memory: tensors, numbers and text, or lists and dicts of them. It is saved."""
+
+    @property
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """Its memory: tensors, numbers and text, or lists and dicts of them. It is saved."""
+
+    @state.setter
+    @abstractmethod
+    def state(self, values: dict[str, Any]) -> None: ...
 
     @property
     @abstractmethod
@@ -89,6 +100,19 @@ class Me(ABC):
     def data(self) -> tuple[Tensor, Tensor]:
         """A copy of its training samples: the inputs, as the model gets them, and the targets."""
 
+    @property
+    @abstractmethod
+    def batch(self) -> tuple[Tensor, Tensor]:
+        """During the hooks of a step: its minibatch, as inputs and targets."""
+
+    @abstractmethod
+    def predict(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        """Return the outputs of the model with any weights, in evaluation mode and detached."""
+
+    @abstractmethod
+    def gradient_at(self, weights: Tensor) -> Tensor:
+        """During the hooks of a step: return the gradient of `learning.loss` at any weights."""
+
     @abstractmethod
     def evaluate(self, weights: Tensor) -> float:
         """Return the mean `learning.loss` of any weights on its samples, or NaN if it has none."""
@@ -107,4 +131,4 @@ class Me(ABC):
 
     @abstractmethod
     def partial(self, tensor: Tensor) -> Partial:
-        """Return a tensor in the form in which part of it can be sent."""
+        """Return a tensor as a `Partial`. One shaped like `weights` loses its frozen values."""

@@ -65,7 +65,7 @@ optimizer = registrar(
 schedule = registrar(
     Schedule,
     "factor",
-    "Register `function(progress, ...)`, which returns a factor on the rate for each progress.",
+    "Register `function(progress, ...)`, which returns the factor on the rate.",
 )
 protocol = registrar(
     MergeFunction,

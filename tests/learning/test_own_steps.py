@@ -50,3 +50,16 @@ def test_a_partition_gives_out_the_samples():
     assert [set(device.samples % 3) for device in devices] == [set(), {0}, {1}, {2}, set()]
     with pytest.raises(devsim.InputError, match="from 0 to 4"):
         Simulation(small({"learning.partition": {"kind": "by_label", "skip": 3}}))
+
+
+def test_mistakes_that_would_silently_stop_training_are_refused():
+    devsim.optimizer("returns")(lambda weights, gradient, moments, lr, step: weights - gradient)
+    devsim.schedule("negative")(lambda progress: 1 if progress < 0.5 else -1)
+    devsim.partition("lists")(lambda labels, network, random: [[0], [1, 2]])
+    for key, kind in (
+        ("optimizer", "returns"),
+        ("optimizer.schedule", "negative"),
+        ("partition", "lists"),
+    ):
+        with pytest.raises(devsim.InputError, match=f"'{kind}'"):
+            Simulation(small({f"learning.{key}": kind})).run()

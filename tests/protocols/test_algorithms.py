@@ -218,3 +218,39 @@ def test_what_a_hook_is_told_is_true():
     assert last(simulation, "contacts_declined") == apart > 0
     size = weights(simulation)[0].nbytes
     assert last(simulation, "bytes") == 2 * size * (len(contacts) - apart)
+
+
+class Recomputes(devsim.Protocol):
+    """Plain averaging and plain steps, by roundabout ways."""
+
+    kind: str = "recomputes"
+
+    def loss(self, me, outputs, targets):
+        torch.testing.assert_close(me.predict(me.weights, me.batch[0]), outputs.detach())
+        return me.learning_loss(2 * outputs, targets)
+
+    def gradient(self, me, gradient):
+        return me.gradient_at(me.weights.clone())
+
+    def receive(self, me, peer, message):
+        me.state = {"met": peer.id}
+        for name, tensor in me.named(message["weights"]).items():
+            me.parameters[name] = (me.parameters[name] + tensor) / 2
+
+
+def test_a_hook_can_run_any_weights_and_assign_to_parameters():
+    simulation = Simulation(small({"protocol": "recomputes"})).run()
+    np.testing.assert_allclose(weights(simulation), weights(Simulation(small()).run()), atol=1e-12)
+    assert "met" in simulation.devices[0].state
+
+
+class Mute(devsim.Protocol):
+    kind: str = "mute"
+
+    def send(self, me, peer):
+        return None
+
+
+def test_a_contact_at_which_neither_sends_is_no_merge():
+    simulation = Simulation(small({"protocol": "mute", "policy.train_after_merge": True})).run()
+    assert last(simulation, "train_steps") == last(simulation, "exchanges_started") == 0

@@ -72,3 +72,22 @@ def test_a_frozen_body_in_evaluation_mode_is_not_sent_charged_or_changed(protoco
     for device, body in zip(simulation.devices, before, strict=True):
         torch.testing.assert_close(device.model[0].state_dict(), body, rtol=0, atol=0)
     assert last(simulation, "bytes") <= last(simulation, "contacts") * 2 * (8 * 3 + 3) * 8
+
+
+class Erases(devsim.Channel):
+    kind: str = "erases"
+    returns_values: bool = False
+
+    def transmit(self, me, name, tensor, memory):
+        tensor.values.zero_()
+        return tensor.values if self.returns_values else tensor.replace(bits=1)
+
+
+def test_a_users_channel_changes_the_message_and_not_the_sender():
+    one_contact = {"contacts.devices": 2, "contacts.count": 1, "learning.clock.start": 99}
+    simulation = Simulation(small(one_contact | {"channel": "erases"}))
+    start = weights(simulation)
+    np.testing.assert_array_equal(weights(simulation.run()), start / 2)
+    assert last(simulation, "bytes") == 2 * 46
+    with pytest.raises(devsim.InputError, match=r"test_channels\.py, .*channel 'erases' must"):
+        Simulation(small({"channel": {"kind": "erases", "returns_values": True}})).run()

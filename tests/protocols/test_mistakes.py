@@ -25,7 +25,8 @@ MISTAKES = {
         r"Keep a \.clone",
     ),
     "a message of changing size": (
-        "def send(self, me, peer):  # here\n    return {'part': me.weights[: me.steps + 1]}",
+        "def send(self, me, peer):  # here\n    return {'part': me.weights[: me.steps + 1]}\n"
+        "def receive(self, me, peer, message):\n    pass",
         "change in size.*fixed_size = False",
     ),
     "text in a message": (
@@ -40,6 +41,18 @@ MISTAKES = {
     "a misspelt name": (
         "def receive(self, me, peer, message):\n    pass\n    message['wieghts']  # here",
         "KeyError: 'wieghts'",
+    ),
+    "state kept in me": (
+        "def setup(self, me):\n    me.anchor = me.weights.clone()  # here",
+        "`me` has no 'anchor'.*me.state",
+    ),
+    "returned weights": (
+        "def receive(self, me, peer, message):  # here\n    return message['weights']",
+        "Assign new weights",
+    ),
+    "a message that nothing reads": (
+        "def send(self, me, peer):  # here\n    return {'model': me.weights}",
+        "needs a `receive`",
     ),
     "state kept in self": (
         "def after_step(self, me):\n    self.count = 1  # here",
@@ -67,6 +80,8 @@ def test_the_message_names_the_line_and_the_cause(tmp_path, mistake):
 def test_a_misspelt_hook_is_not_ignored(tmp_path):
     with pytest.raises(devsim.InputError, match=r"'recieve'.*'receive'"):
         plugin(tmp_path, "def recieve(self, me, peer, message):  # here\n    pass")
+    with pytest.raises(devsim.InputError, match="'on_contact' is no hook"):
+        plugin(tmp_path, "def on_contact(self, me, peer):  # here\n    pass")
 
 
 def test_finished_runs_are_kept(tmp_path):
