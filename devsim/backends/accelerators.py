@@ -45,9 +45,6 @@ class Accelerator(Runner, Generic[Rule]):
     """Whether the store does all its arithmetic, and so spares frozen layers and works on a GPU."""
     runs_on_gpu: ClassVar[bool] = True
 
-    exchange_time = 0
-    """How long before its merge an exchange began, which is when the hooks would draw for it."""
-
     def __init_subclass__(cls, of: type[Protocol] | None = None) -> None:
         if of:
             ACCELERATORS[of] = cls
@@ -94,8 +91,7 @@ class Accelerator(Runner, Generic[Rule]):
         return 2 * len(devices) * population.model_bytes
 
     def _draws(self, purpose: str, contacts: Block, options: int) -> Integers:
-        began = Block(contacts.time - self.exchange_time, contacts.first, contacts.second)
-        return choose(self.population.streams.key(purpose), began, options)
+        return choose(self.population.streams.key(purpose), contacts, options)
 
 
 ACCELERATORS |= {Isolated: Accelerator, FedAvg: Accelerator}

@@ -35,8 +35,10 @@ class CheckedState(dict[str, Any]):
     def _checked(self, value: Any) -> Any:
         if isinstance(value, Tensor):
             if self._weights and value.untyped_storage().data_ptr() == self._weights:
-                raise TypeError("this is the model itself, which goes on changing. Keep a .clone()")
+                raise TypeError("that is the model itself, which goes on changing. Keep a .clone()")
             return value.detach() if value.requires_grad else value
+        if type(value).__module__.startswith("devsim.") and isinstance(value, dict):
+            value = dict(value)  # As `me.named` returns.
         if type(value) in (list, tuple, dict):
             for item in value.values() if isinstance(value, dict) else value:
                 self._checked(item)
@@ -53,13 +55,13 @@ def _refuse(value: object) -> None:
 
 
 def as_arrays(value: object) -> dict[str, Array]:
-    """Return nested values as JSON, and their tensors' bytes. One held twice is saved once."""
+    """Return nested values as JSON, and their tensors' bytes. Views stay views of one another."""
     tensors: dict[int, tuple[int, Tensor]] = {}
 
     def outline(item: Any) -> Any:
         if isinstance(item, Tensor):
             return {"tensor": tensors.setdefault(id(item), (len(tensors), item))[0]}
-        if isinstance(item, CheckedState) or type(item) is dict:
+        if isinstance(item, dict):
             return {"dict": [[outline(key), outline(inner)] for key, inner in item.items()]}
         if type(item) in (list, tuple):
             return {type(item).__name__: [outline(inner) for inner in item]}
@@ -69,25 +71,42 @@ def as_arrays(value: object) -> dict[str, Array]:
 
     whole = outline(value)
     found = [tensor for _, tensor in tensors.values()]
-    forms = [(str(t.dtype).removeprefix("torch."), t.shape, t.is_inference()) for t in found]
-    content = [
-        on_host(t.detach().contiguous().flatten().view(torch.uint8)) for t in found if t.numel()
+    storages = {id(storage): storage for storage in (t.untyped_storage() for t in found)}
+    places = {key: place for place, key in enumerate(storages)}
+    forms = [
+        (
+            places[id(t.untyped_storage())],
+            str(t.dtype).removeprefix("torch."),
+            t.shape,
+            t.stride(),
+            t.storage_offset(),
+        )
+        for t in found
     ]
+    read_only = {places[id(t.untyped_storage())] for t in found if t.is_inference()}
+    content = [
+        on_host(torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage))
+        for storage in storages.values()
+    ]
+    sizes = [(len(part), place in read_only) for place, part in enumerate(content)]
     return {
-        "outline": np.frombuffer(json.dumps([whole, forms]).encode(), np.uint8),
+        "outline": np.frombuffer(json.dumps([whole, sizes, forms]).encode(), np.uint8),
         "tensors": np.concatenate([np.empty(0, np.uint8), *content]),
     }
 
 
 def from_arrays(arrays: Mapping[str, Array], place: torch.device) -> Any:
-    (whole, forms), start, tensors = json.loads(arrays["outline"].tobytes()), 0, []
-    for dtype, shape, is_read_only in forms:
+    (whole, sizes, forms), start, storages = json.loads(arrays["outline"].tobytes()), 0, []
+    for size, is_read_only in sizes:
         with torch.inference_mode(is_read_only):
-            tensor = torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
-            if size := tensor.nbytes:
-                tensor.view(-1).view(torch.uint8).numpy()[:] = arrays["tensors"][start:][:size]
-            tensors.append(tensor.to(place))
+            storages.append(torch.tensor(arrays["tensors"][start : start + size], device=place))
         start += size
+    tensors = [
+        storages[storage].view(getattr(torch, dtype)).as_strided(*form)
+        if len(storages[storage])
+        else storages[storage].new_empty(form[0], dtype=getattr(torch, dtype))
+        for storage, dtype, *form in forms
+    ]
 
     def value_of(item: Any) -> Any:
         if not isinstance(item, dict):

@@ -13,19 +13,11 @@ import torch
 from devsim.backends.cpu import Cpu
 from devsim.backends.view import View
 from devsim.core.errors import InputError
-from devsim.core.fingerprint import fingerprint
-from devsim.core.seeding import held
+from devsim.core.seeding import held, may_draw
 from devsim.core.sources import is_users_file
 from devsim.core.time import readable
 from devsim.protocols.channels import Channel
 from devsim.protocols.protocol import HOOKS, Protocol
-
-_DRAWING = re.compile(
-    "rand|bernoulli|dropout|normal|multinomial|poisson|uniform|shuffle|choice|exponential|"
-    "permutation|gumbel|^r?sample$|gauss|binomial|cauchy|geometric|rrelu|"
-    r"Linear$|^Conv\w*d$|Embedding|LSTM|GRU|RNN|Transformer|Attention|reset_parameters"
-)
-"""The functions and layers that draw from torch's, NumPy's or Python's global generator."""
 
 _NO_SUCH = r"`me` has no \1. Keep values of your own in me.state"
 
@@ -38,12 +30,8 @@ class HookCalls:
         self._hooks = {hook: getattr(protocol, hook) for hook in HOOKS}
         self.defined = {hook for hook in HOOKS if protocol.defines(hook)}
         self._is_users = not all(one.is_built_in() for one in (protocol, *channels))
-        names = fingerprint([type(one) for one in (protocol, *channels)]).names
-        self.are_seeded = bool(
-            protocol.draws_globally
-            or any(map(_DRAWING.search, names))
-            or (self._is_users and model_draws)
-        )
+        draws = protocol.draws_globally or may_draw([type(one) for one in (protocol, *channels)])
+        self.are_seeded = draws or (self._is_users and model_draws)
         """Whether each call gets the global generators to itself, and so runs in one thread."""
 
     def __call__(self, hook: str, me: View, time: int, other: int, *arguments: Any) -> Any:
@@ -73,6 +61,13 @@ class HookCalls:
         return InputError(
             f"{file}, line {line}: The hook '{hook}' of '{self._protocol.kind}' failed {where}, "
             f"with {type(error).__name__}: {cause.rstrip('.')}."
+        )
+
+    def bad_state(self, me: View, error: TypeError) -> InputError:
+        file, line = self._definition("receive")
+        return InputError(
+            f"{file}, line {line}: A hook of '{self._protocol.kind}' has put something into a list "
+            f"or dict in the state of device {me.id}, but {error}."
         )
 
     def _definition(self, hook: str) -> tuple[str, int]:

@@ -62,6 +62,7 @@ class HookRunner(Runner):
             with self.running():
                 for me in self._views if "setup" in self._defined else ():
                     self._call("setup", me, max(population.now, 0), 0)
+                    self._call.run("setup", me, me.state.update, me.state)
             take_over(population, self._views)
 
     @contextmanager
@@ -142,7 +143,7 @@ class HookRunner(Runner):
 
     def _gradient(self, me: View, time: int, number: int) -> Gradient:
         def objective(outputs: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-            me.differentiable = weights
+            me.differentiable = weights.clone()  # That row is reused for the next device.
             try:
                 loss = self._call("loss", me, time, number, outputs, targets)
             finally:
@@ -161,7 +162,7 @@ class HookRunner(Runner):
 
     def _apply(self, me: View, time: int, number: int, gradient: Gradient) -> None:
         models, device = self.population.models, me.index
-        take = partial(models.general.apply, device, gradient, me.rate_at(time))
+        take = partial(models.general.apply, device, number, gradient, me.rate_at(time))
         if models.is_guarded:
             steps = Steps(np.array([time]), np.array([device], np.int32), np.array([number]))
             models.guarded(steps, take, np.full(models.size, np.nan))
@@ -264,26 +265,36 @@ class HookRunner(Runner):
     def hold_round(self) -> int:
         population, time = self.population, self.population.now
         online = [self._at(device, time) for device in np.flatnonzero(population.online).tolist()]
+        if "wants" in self._defined:
+            online = [me for me in online if self._call("wants", me, time, -1, SERVER)]
         sent = [self._send(me, SERVER, time, -1) for me in online]
-        heard = [
-            (p, me.sample_count)
-            for me, (p, _, _) in zip(online, sent, strict=True)
-            if p and me.sample_count
-        ]
+        heard = {
+            me.index: packet
+            for me, (packet, _, _) in zip(online, sent, strict=True)
+            if packet and me.sample_count
+        }
         if not heard:
             return 0
-        reply, size = mean_of(*zip(*heard, strict=True))
+        counts = population.sample_counts[[*heard]]
+        (reply, size), weights = (
+            mean_of([*heard.values()], counts.tolist()),
+            np.zeros(population.size),
+        )
         for me, (_, _, memory) in zip(online, sent, strict=True):
             me.own.setdefault("channels", {}).update(memory)
             copy = {k: v.clone() if isinstance(v, Tensor) else v for k, v in reply.items()}
-            self._receive(me, SERVER, copy, time, -1)
-        counts = population.sample_counts[population.online]
-        population.pool_followers(np.flatnonzero(population.online), counts / counts.sum())
+            weights[me.index] = self._receive(me, SERVER, copy, time, -1)
+        population.move_followers(np.array([*heard]), counts / counts.sum(), weights)
         return sum(own[1] + size for own in sent)
 
     def catch_up(self, now: int) -> None:
         for me in self._views if "on_timer" in self._defined else ():
             self._at(me.index, now)
+        for me in () if self.population.protocol.is_built_in() else self._views:
+            try:
+                me.state.update(me.state)  # Checks what has gone into its lists and dicts.
+            except TypeError as error:
+                raise self._call.bad_state(me, error) from None
         if "wants" in self._defined:
             self.population.counter("contacts_declined")[0] += self._declined.sum()
             self._declined[:] = 0
@@ -292,10 +303,7 @@ class HookRunner(Runner):
         self._views[device].copy = None
 
     def arrays(self) -> dict[str, Array]:
-        try:
-            arrays = device_state.as_arrays([(me.state, me.own) for me in self._views])
-        except TypeError as error:
-            raise self._call.mistake("setup", "to be saved", error) from None
+        arrays = device_state.as_arrays([(me.state, me.own) for me in self._views])
         return {self._name + name: array for name, array in arrays.items()}
 
 

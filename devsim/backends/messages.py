@@ -119,7 +119,8 @@ def mean_of(packets: Sequence[Packet], weights: Sequence[float]) -> tuple[Packet
             values, places = value[:2] if type(value) is list else (value.flatten(), slice(None))
             total[places] += weight * values
             mass[places] += weight
-        mean = (total / mass)[places := mass.nonzero().flatten()]
+        everyone = sum(w for _, w in sent) if name.startswith(UPDATES) else mass  # Gaps are zeros.
+        mean = (total / everyone)[places := mass.nonzero().flatten()]
         is_whole = len(places) == len(mass)
         reply[name] = mean.view(shape) if is_whole else [mean, places, shape, first[3]]
         size += mean.nbytes

@@ -129,11 +129,13 @@ class Population:
         """Give `devices` their weighted mean. `shares` has a share for each, and sums to 1."""
         if self.has_models:
             self.models.pool(devices, shares)
-        self.pool_followers(devices, shares)
-
-    def pool_followers(self, devices: Array, shares: Floats) -> None:
         for rows in self._followers.values():
             pool(rows, devices, shares)
+
+    def move_followers(self, senders: Array, shares: Floats, weights: Floats) -> None:
+        """Record that each device has moved by its weight toward the senders' weighted mean."""
+        for rows in self._followers.values():
+            rows += weights[:, None] * (shares @ rows[senders] - rows)
 
     def reset_optimizers(self, devices: Array) -> None:
         """Clear the optimisers of devices that have merged, if the scenario says so."""

@@ -95,7 +95,7 @@ class GeneralExecutor(Executor):
     def loss(self, outputs: Tensor, targets: Tensor, _: object = None) -> Tensor:
         return self._task.settings.loss.compute(outputs, targets).mean()
 
-    def apply(self, device: int, gradient: Gradient, lr: float) -> None:
+    def apply(self, device: int, number: int, gradient: Gradient, lr: float) -> None:
         rows, optimizer = self._rows, self._task.settings.optimizer
         weights, moments, _, counters = self._tensors
         rows.optimizer_steps[device] += 1
@@ -108,8 +108,9 @@ class GeneralExecutor(Executor):
                 )
         else:
             stays_on_gpu = not self._is_numpy and optimizer.is_built_in()
-            number = step.double()[None] if stays_on_gpu else int(step)
-            optimise(optimizer, weights[device], moments[device], gradient, lr, number)
+            count = step.double()[None] if stays_on_gpu else int(step)
+            with self.seeded("update", device, number):
+                optimise(optimizer, weights[device], moments[device], gradient, lr, count)
         if gradient.buffer_change is not None and gradient.counter_change is not None:
             weights[device, self._task.layout.parameter_count :].add_(gradient.buffer_change)
             counters[device].add_(gradient.counter_change)
@@ -119,7 +120,7 @@ class GeneralExecutor(Executor):
         for device, number, lr in zip(
             *(a.tolist() for a in (steps.device, steps.number, rates)), strict=True
         ):
-            self.apply(device, self.gradient(device, number, sampler), lr)
+            self.apply(device, number, self.gradient(device, number, sampler), lr)
             finite.append(is_finite(self._rows.weights[device]))
         return np.array(finite)
 

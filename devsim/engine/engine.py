@@ -90,10 +90,6 @@ class Engine:
             self._work = ImmediateWork(cast("HookRunner", runner))
         status = Status(conditions, population, away)
         actors = LimitedActors(conditions, population, self._timeline, self._work, status)
-        if isinstance(runner, Accelerator):
-            runner.exchange_time = actors.links.exchange_time(
-                runner.exchange_bytes * population.has_models
-            )
         self._limits = actors.links, status
         return actors
 

@@ -58,7 +58,7 @@ class LinkModel:
         """When each pair that is cooling down may start again."""
         self.record()
 
-    def exchange_time(self, size: int) -> int:
+    def _exchange_time(self, size: int) -> int:
         links = self._links
         sending = math.ceil(8 * size * SECOND / links.bandwidth) if links.bandwidth else 0
         return min(links.latency + sending, LONGEST + 1)
@@ -114,7 +114,7 @@ class LinkModel:
             return
         counts["exchanges_started"] += 1
         peer[first], peer[second] = second, first
-        status.began[first], status.finish[first] = now, now + self.exchange_time(size)
+        status.began[first], status.finish[first] = now, now + self._exchange_time(size)
         status.parting[first], status.size[first] = leaves, size
         if self._ends_at(first) <= now:
             self._end(first, now)

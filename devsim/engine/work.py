@@ -26,7 +26,7 @@ class WorkQueue:
         self._steps: list[int] = []
         """Time, device and number, one after another."""
         self._merges: list[int] = []
-        """Time, first and second device."""
+        """The time at which each began, and its first and second device."""
 
     def step(self, device: int, time: int, number: int) -> None:
         self._steps += time, device, number
@@ -45,14 +45,15 @@ class WorkQueue:
         return self._runner.exchange_bytes
 
     def finish(self, first: int, second: int, began: int, time: int, succeeded: bool) -> None:
-        if succeeded:
-            self._merges += time, first, second
+        if succeeded:  # Neither model has changed since it began, which is when hooks would draw.
+            self._merges += began, first, second
 
     def run(self, contacts: Sequence[Block], progress: Callable[[float], None]) -> int:
         """Do the work so far, with an exchange at each of `contacts`. Return the bytes of those."""
         time, device, number = _columns(self._steps)
         steps, runner = Steps(time, device.astype(np.int32), number), self._runner
-        time, first, second = _columns(self._merges)
+        queued = _columns(self._merges)
+        time, first, second = queued[:, np.argsort(queued[0], kind="stable")]
         finished = [Block(time, first.astype(np.int32), second.astype(np.int32))] * bool(len(time))
         if not steps:
             return sum(map(runner.merge, contacts or finished))

@@ -9,6 +9,7 @@ from torch import nn
 from devsim.contacts.network import Network
 from devsim.core.arrays import Array, Floats, Integers, Times
 from devsim.core.errors import InputError
+from devsim.core.seeding import may_draw
 from devsim.core.streams import Streams
 from devsim.learning.copies import calls_shared, shared_parts, without_shared
 from devsim.learning.data import Samples
@@ -43,11 +44,14 @@ class Task:
         if self._shared is not None:
             self._refuse_scaled_ids(module)
             self._check_own_model(module, self._shared)
-        if not settings.optimizer.is_built_in():
-            with seeded(0):
-                settings.optimizer.try_out()
-        self.is_random = draws_random_numbers(lambda: self._try_out(module))
-        """Whether the model draws random numbers as it runs, as dropout does."""
+        own = [type(part) for part in (settings.loss, settings.optimizer) if not part.is_built_in()]
+        self.is_random = draws_random_numbers(lambda: self._try_step(module)) or may_draw(own)
+        """Whether a step draws random numbers, as dropout does."""
+
+    def _try_step(self, module: nn.Module) -> None:
+        self._try_out(module)
+        if not self.settings.optimizer.is_built_in():
+            self.settings.optimizer.try_out()
 
     def new_module(self, key: int) -> nn.Module:
         """Return the model as its constructor makes it under the seed `key`, sharing nothing."""

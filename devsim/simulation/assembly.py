@@ -113,10 +113,10 @@ def _accelerator(
     if accelerator is None or task is None or protocol.acts_on_many:
         return accelerator
     # An accelerator merges the models as they are at the end, so nothing may change them meanwhile.
-    is_perturbed = scenario.links.takes_time and (scenario.impulse or effects.has_impulse)
+    may_change = scenario.impulse or effects.has_impulse or scenario.policy.talk_while_training
     obstacles = (
         scenario.channel,
-        task.settings.step_time or is_perturbed,
+        task.settings.step_time or (scenario.links.takes_time and may_change),
         task.layout.frozen and not accelerator.is_linear,
         hardware.gpu and not accelerator.runs_on_gpu,
         state.inherited(f"hooks/{protocol.kind}/"),  # Once the hooks have state, they keep it.

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from torch.nn.functional import log_softmax
 
 import devsim
@@ -63,3 +64,19 @@ def test_mistakes_that_would_silently_stop_training_are_refused():
     ):
         with pytest.raises(devsim.InputError, match=f"'{kind}'"):
             Simulation(small({f"learning.{key}": kind})).run()
+
+
+@devsim.optimizer("langevin")
+def langevin(weights, gradient, moments, lr, step):
+    weights -= lr * gradient + 0.01 * torch.randn_like(weights)
+
+
+@devsim.loss("shaky")
+def shaky(outputs, targets):
+    return by_hand(outputs + torch.randn_like(outputs), targets)
+
+
+@pytest.mark.parametrize("own", [{"learning.optimizer": "langevin"}, {"learning.loss": "shaky"}])
+def test_its_random_numbers_are_seeded(own):
+    whole, forked = Simulation(small(own)).run(), Simulation(small(own)).run(5).fork().run()
+    np.testing.assert_array_equal(weights(whole), weights(forked))

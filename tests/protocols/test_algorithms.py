@@ -254,3 +254,75 @@ class Mute(devsim.Protocol):
 def test_a_contact_at_which_neither_sends_is_no_merge():
     simulation = Simulation(small({"protocol": "mute", "policy.train_after_merge": True})).run()
     assert last(simulation, "train_steps") == last(simulation, "exchanges_started") == 0
+
+
+class Aliases(devsim.Protocol):
+    """Keeps views of one tensor, and the weights that a loss saw."""
+
+    kind: str = "aliases"
+
+    def setup(self, me):
+        me.state["total"], me.state["empty"] = torch.zeros_like(me.weights), torch.empty(0, 2)
+        me.state["layers"] = me.named(me.state["total"])
+
+    def loss(self, me, outputs, targets):
+        me.state["before"] = me.weights.detach()
+        return super().loss(me, outputs, targets)
+
+    def receive(self, me, peer, message):
+        me.state["layers"]["1.bias"] += 0.01
+        me.weights = me.state.get("before", message["weights"]) + me.state["total"]
+
+
+def test_views_in_the_state_stay_views_and_weights_from_a_loss_are_a_copy():
+    simulation = Simulation(small({"protocol": "aliases"}))
+    probed = simulation.fork({"probes.accuracy.points": 200}).run(4).fork().run()
+    np.testing.assert_array_equal(weights(probed), weights(simulation.run()))
+
+
+@pytest.mark.parametrize("protocol", ["push", "push_sum", "partitioned"])
+def test_a_change_of_latency_leaves_the_draws_of_exchanges_under_way(protocol):
+    scenario = small({"protocol": protocol, "links": {"latency": 0.9}, "contacts.count": 80})
+    plain = Plain(scenario)
+    plain.at(4_500_000_000, 99, setattr, plain, "scenario", small({"links": {"latency": 0.3}}))
+    assert_agree(Simulation(scenario).run(4.5).fork({"links.latency": 0.3}).run(), plain.run())
+
+
+def test_a_model_that_trains_while_it_talks_is_sent_as_it_was():
+    scenario = small({"links": {"latency": 0.9}, "policy.talk_while_training": True})
+    assert_agree(Simulation(scenario).run(), Plain(scenario).run())
+
+
+class Reserved(devsim.Protocol.kinds["fedavg"]):
+    kind: str = "reserved"
+
+    def wants(self, me, peer):
+        return me.index < 3
+
+    def send(self, me, peer):
+        return {"weights": me.weights} if me.index == 0 else None
+
+    def mixing_weight(self, me, peer, message):
+        return 0.25
+
+
+def test_ipr_follows_what_a_servers_round_really_did():
+    changes = {"protocol": {"kind": "reserved", "every": 12}, "probes": ["ipr"]}
+    simulation = Simulation(small(changes | {"learning.partition": "iid"})).run()
+    assert last(simulation, "ipr") == pytest.approx((3 + 2 * (0.25**2 + 0.75**2)) / 5)
+
+
+class OneHot(devsim.Protocol.kinds["fedavg"]):
+    kind: str = "one_hot"
+
+    def send(self, me, peer):
+        return {"update": torch.eye(len(me.weights), dtype=me.weights.dtype)[me.index]}
+
+    def receive(self, me, peer, message):
+        me.weights = message["update"]
+
+
+def test_a_server_takes_the_gaps_in_an_update_for_zeros():
+    changes = {"protocol": {"kind": "one_hot", "every": 12}, "learning.partition": "iid"}
+    simulation = Simulation(small(changes | {"channel": "top_k"})).run()
+    np.testing.assert_allclose(weights(simulation)[0, :6], [0.2] * 5 + [0])

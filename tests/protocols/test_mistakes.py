@@ -42,6 +42,11 @@ MISTAKES = {
         "def receive(self, me, peer, message):\n    pass\n    message['wieghts']  # here",
         "KeyError: 'wieghts'",
     ),
+    "the model inside a list": (
+        "def setup(self, me):\n    me.state['old'] = []\n"
+        "def receive(self, me, peer, message):  # here\n    me.state['old'].append(me.weights)",
+        r"Keep a \.clone",
+    ),
     "state kept in me": (
         "def setup(self, me):\n    me.anchor = me.weights.clone()  # here",
         "`me` has no 'anchor'.*me.state",

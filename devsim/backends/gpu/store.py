@@ -92,7 +92,7 @@ class GpuStore(ModelStore):
             for k in np.flatnonzero(~stacked).tolist():
                 device, general = int(steps.device[k]), self.general
                 gradient = general.gradient(device, int(steps.number[k]), sampler)
-                general.apply(device, gradient, float(rates[k]))
+                general.apply(device, int(steps.number[k]), gradient, float(rates[k]))
         return are_finite(self.tensor[self.put(steps.device)])
 
     def _step_in_buffer(self, order: Order, sampler: Sampler) -> Tensor:
