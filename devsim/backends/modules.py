@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -26,6 +26,15 @@ class Gradient(NamedTuple):
     counter_change: Tensor | None = None
 
 
+def quick(values: Any) -> Any:
+    """Return a tensor on the CPU as NumPy's view of it, and anything else as it is.
+
+    Every call to torch gives up the GIL, and with several threads getting it back takes longer
+    than a small operation does.
+    """
+    return values.numpy() if type(values) is Tensor and values.is_cpu else values
+
+
 class BoundModule:
     """A module whose parameters are views of one row, into which a device's row is copied.
 
@@ -42,40 +51,56 @@ class BoundModule:
         for slot in layout.parameters:
             parameters[slot.name].data = slot.view(self._row)
         self._trained = [parameters[slot.name] for slot in layout.trained]
-        # Buffers are copied, since a module may replace them.
+        self._home = quick(self._row), quick(self._counters)
+        self._flat = self._row.detach().requires_grad_()
         self._buffers = [
             (self.module.get_submodule(owner), name, slot.view(home.data))
             for slots, home in [(layout.buffers, self._row), (layout.counters, self._counters)]
             for slot in slots
             for owner, _, name in [slot.name.rpartition(".")]
         ]
+        for owner, name, home in self._buffers:
+            if getattr(owner, name).dtype == home.dtype:
+                getattr(owner, name).data = home
 
-    def load(self, row: Tensor, counters: Tensor) -> None:
-        self._row.copy_(row)
-        if self._buffers:
-            self._counters.copy_(counters)
-        for owner, name, values in self._buffers:
-            getattr(owner, name).detach().copy_(values)
+    def _apart(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the buffers that the module has replaced, or of another type, and their homes."""
+        for owner, name, home in self._buffers:
+            if (buffer := getattr(owner, name)).data_ptr() != home.data_ptr():
+                yield buffer.detach(), home
+
+    def load(self, row: Any, counters: Any) -> None:
+        self._home[0][:], self._home[1][:] = quick(row), quick(counters)
+        for buffer, home in self._apart():
+            buffer.copy_(home)
 
     def gradient(
-        self, row: Tensor, counters: Tensor, batch: tuple[Tensor, Tensor], objective: Objective
+        self, row: Any, counters: Any, batch: tuple[Tensor, Tensor], objective: Objective
     ) -> Gradient:
         self.load(row, counters)
-        layout, flat = self._task.layout, self._row.detach().requires_grad_()
+        layout, flat = self._task.layout, self._flat
         loss = objective(self.module(batch[0]), batch[1], flat)
         *slopes, direct = torch.autograd.grad(loss, [*self._trained, flat], allow_unused=True)
-        values = torch.zeros_like(self._row)
         used = [pair for pair in zip(layout.trained, slopes, strict=True) if pair[1] is not None]
+        values = torch.zeros_like(self._row)
+        whole = quick(values)
         for slot, slope in used:
-            slot.view(values).copy_(slope.to_dense())
+            if not slope.is_sparse and slope.is_contiguous() and slope.stride() == slot.strides:
+                whole[slot.columns] = quick(slope).ravel()
+            else:
+                slot.view(values).copy_(slope.to_dense())
         slots = [slot for slot, _ in used] if direct is None else layout.trained
         found = Gradient(values if direct is None else values.add_(direct), spans(slots))
         if not self._buffers:
             return found
-        for owner, name, home in self._buffers:
-            home.copy_(getattr(owner, name).detach())
+        for buffer, home in self._apart():
+            home.copy_(buffer)
         count = layout.parameter_count
-        return Gradient(*found[:2], self._row[count:] - row[count:], self._counters - counters)
+        changes = (
+            self._home[0][count:] - quick(row)[count:],
+            self._home[1] - quick(counters),
+        )
+        return Gradient(*found[:2], *map(torch.as_tensor, changes))
 
 
 class BoundModules:

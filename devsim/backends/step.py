@@ -15,7 +15,7 @@ from devsim.backends.cpu import Cpu
 from devsim.backends.dense import DenseExecutor, has_kernels
 from devsim.backends.descent import Rule, descend
 from devsim.backends.executor import Executor, Rows, is_finite
-from devsim.backends.modules import BoundModules, Gradient, Objective
+from devsim.backends.modules import BoundModules, Gradient, Objective, quick
 from devsim.core.arrays import Array, Floats
 from devsim.learning.data import Samples
 from devsim.learning.layout import spans
@@ -75,7 +75,7 @@ class GeneralExecutor(Executor):
             self._dense.gradient(device, minibatch(sampler, device, number), values.numpy())
             return Gradient(values, self.trained)
         batch = self.batch(device, number, sampler)
-        return self.by_autograd(device, number, weights[device], batch, objective)
+        return self.by_autograd(device, number, self._rows.weights[device], batch, objective)
 
     def batch(self, device: int, number: int, sampler: Sampler) -> tuple[Tensor, Tensor]:
         task, which = self._task, minibatch(sampler, device, number)
@@ -85,19 +85,21 @@ class GeneralExecutor(Executor):
         self,
         device: int,
         number: int,
-        weights: Tensor,
+        weights: Tensor | Floats,
         batch: tuple[Tensor, Tensor],
         objective: Objective | None = None,
     ) -> Gradient:
         with self._modules.one(training=True) as module, self.seeded("forward", device, number):
-            return module.gradient(weights, self._tensors[3][device], batch, objective or self.loss)
+            return module.gradient(
+                weights, self._rows.counters[device], batch, objective or self.loss
+            )
 
     def loss(self, outputs: Tensor, targets: Tensor, _: object = None) -> Tensor:
-        return self._task.settings.loss.compute(outputs, targets).mean()
+        return self._task.settings.loss.mean(outputs, targets)
 
     def apply(self, device: int, number: int, gradient: Gradient, lr: float) -> None:
         rows, optimizer = self._rows, self._task.settings.optimizer
-        weights, moments, _, counters = self._tensors
+        weights, moments, *_ = self._tensors
         rows.optimizer_steps[device] += 1
         step = rows.optimizer_steps[device]
         if self._rule:
@@ -108,12 +110,13 @@ class GeneralExecutor(Executor):
                 )
         else:
             stays_on_gpu = not self._is_numpy and optimizer.is_built_in()
-            count = step.double()[None] if stays_on_gpu else int(step)
+            taken = step.double()[None] if stays_on_gpu else int(step)
             with self.seeded("update", device, number):
-                optimise(optimizer, weights[device], moments[device], gradient, lr, count)
+                optimise(optimizer, weights[device], moments[device], gradient, lr, taken)
         if gradient.buffer_change is not None and gradient.counter_change is not None:
-            weights[device, self._task.layout.parameter_count :].add_(gradient.buffer_change)
-            counters[device].add_(gradient.counter_change)
+            count = self._task.layout.parameter_count
+            quick(rows.weights)[device, count:] += quick(gradient.buffer_change)
+            quick(rows.counters)[device] += quick(gradient.counter_change)
 
     def train(self, steps: Steps, sampler: Sampler, rates: Floats) -> Array:
         finite = []

@@ -20,6 +20,10 @@ class Loss(Component, ABC):
     def compute(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Return the loss of each sample of a minibatch, or their mean."""
 
+    def mean(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return the loss of a minibatch."""
+        return self.compute(outputs, targets).mean()
+
 
 class SmoothedCrossEntropy(Loss):
     """Cross-entropy against a target of which some share is spread evenly over all classes."""
@@ -28,10 +32,18 @@ class SmoothedCrossEntropy(Loss):
         return 0.0
 
     def compute(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return self._reduced(outputs, targets, "none")
+
+    def mean(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        if not self.is_built_in():
+            return super().mean(outputs, targets)
+        return self._reduced(outputs, targets, "mean")
+
+    def _reduced(self, outputs: Tensor, targets: Tensor, reduction: str) -> Tensor:
         from torch.nn.functional import cross_entropy
 
         smoothing = self.smoothing(outputs.shape[1])
-        return cross_entropy(outputs, targets, reduction="none", label_smoothing=smoothing)
+        return cross_entropy(outputs, targets, reduction=reduction, label_smoothing=smoothing)
 
 
 class CrossEntropy(SmoothedCrossEntropy):
