@@ -92,7 +92,8 @@ def warm_runs(keys, job):
         scenario = devsim.load(keys | {"compare": {}, "protocol": protocol})
         devsim.Simulation(scenario).fork({"probes": {}}).run(min(job["end"], HOUR))
         simulation = devsim.Simulation(scenario, number // len(set(job["protocols"])))
-        simulation.run(0)  # Setting the end builds the run again, and the plain loop is built too.
+        if not job["readings"]:  # Or else the reading at time 0 would go untimed.
+            simulation.run(0)  # Setting the end builds the run again, and building is not timed.
         total += measure.seconds(simulation.run)
     return total, simulation
 
