@@ -46,17 +46,16 @@ class HookCalls:
             with self._hardware.seeded(me.key(f"global {getattr(work, '__name__', '')}")):
                 return work(*arguments)
         except Exception as error:
-            raise self.mistake(
-                hook, f"on device {me.id} at {readable(me.event[1])}", error
-            ) from error
+            raise self._mistake(hook, me, error) from error
         finally:
             if self._is_users:
                 me.copy = None  # NumPy can change the weights without torch's counting it.
 
-    def mistake(self, hook: str, where: str, error: Exception) -> InputError:
+    def _mistake(self, hook: str, me: View, error: Exception) -> InputError:
         frames = traceback.extract_tb(error.__traceback__)
         places = [(f.filename, f.lineno) for f in frames if is_users_file(f.filename)]
         file, line = places[-1] if places else self._definition(hook)
+        where = f"on device {me.id} at {readable(me.event[1])}"
         cause = re.sub(r"'View' object has no attribute ('\w+').*", _NO_SUCH, str(error))
         return InputError(
             f"{file}, line {line}: The hook '{hook}' of '{self._protocol.kind}' failed {where}, "

@@ -276,10 +276,8 @@ class HookRunner(Runner):
         if not heard:
             return 0
         counts = population.sample_counts[[*heard]]
-        (reply, size), weights = (
-            mean_of([*heard.values()], counts.tolist()),
-            np.zeros(population.size),
-        )
+        reply, size = mean_of([*heard.values()], counts.tolist())
+        weights = np.zeros(population.size)
         for me, (_, _, memory) in zip(online, sent, strict=True):
             me.own.setdefault("channels", {}).update(memory)
             copy = {k: v.clone() if isinstance(v, Tensor) else v for k, v in reply.items()}

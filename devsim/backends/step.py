@@ -69,9 +69,8 @@ class GeneralExecutor(Executor):
         self, device: int, number: int, sampler: Sampler, objective: Objective | None = None
     ) -> Gradient:
         """Return the gradient on a device's minibatch `number`, without changing the device."""
-        weights = self._tensors[0]
         if self._dense and self._has_dense_gradient and objective is None:
-            values = torch.empty(weights.shape[1], dtype=weights.dtype)
+            values = torch.empty(self._task.layout.size, dtype=self._tensors[0].dtype)
             self._dense.gradient(device, minibatch(sampler, device, number), values.numpy())
             return Gradient(values, self.trained)
         batch = self.batch(device, number, sampler)

@@ -70,7 +70,7 @@ def run(
             raise DevsimError(f"Every run failed. The first: {manifest.runs[0].outcome.message}")
         if out is not None:
             report(folder.path)
-        results = Results(**vars(replace(folder.readings(), scenario=plan.scenario)))
+        results = replace(_results(folder), scenario=plan.scenario)
     for note in results.notes:
         log.warning("%s", note)
     return results
@@ -79,7 +79,7 @@ def run(
 def read(folder: str | Path) -> Results:
     """Return the results in a folder that `run` wrote."""
     plugins.load_installed()
-    return Results(**vars(Folder(Path(folder).expanduser()).readings()))
+    return _results(Folder(Path(folder).expanduser()))
 
 
 def report(path: str | Path, changes: Mapping[str, Any] | None = None) -> Summary:
@@ -92,5 +92,9 @@ def report(path: str | Path, changes: Mapping[str, Any] | None = None) -> Summar
     folder.manifest()  # Refuse another kind of folder before a lock is put in it.
     with writing(folder):
         folder.catch_up()
-        results = Results(**vars(folder.readings(for_report=True))).reporting(changes or {})
+        results = _results(folder, for_report=True).reporting(changes or {})
         return write_report(results, folder.path)
+
+
+def _results(folder: Folder, for_report: bool = False) -> Results:
+    return Results(**vars(folder.readings(for_report)))
