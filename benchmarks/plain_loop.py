@@ -245,18 +245,19 @@ def tensors(arrays, part, which):
     return inputs.float().div_(255).sub_(0.1307).div_(0.3081), targets
 
 
-def run(job, arrays, processor="cpu"):
-    """Return the seconds that the loop took."""
+def run(job, arrays, processor="cpu", device_class=Device, merge=None):
+    """Return the seconds that the loop took. Other benchmarks bring a device or merge of theirs."""
     shares = np.split(arrays["pool"], np.cumsum(arrays["sizes"])[:-1])
     devices = [
-        Device(
+        device_class(
             job["learning"], *tensors(arrays, "train", s), processor, job["protocol"] == "fedprox"
         )
         for s in shares
     ]
     test = [tensor.to(processor) for tensor in tensors(arrays, "test", slice(1000))]
     events, protocol, instant = schedule(job, arrays, devices), job["protocol"], []
-    merge = None if protocol in ("isolated", "fedavg", "central", "group") else globals()[protocol]
+    if not (merge or protocol in ("isolated", "fedavg", "central", "group")):
+        merge = globals()[protocol]
     start = time.perf_counter()
     for k, (now, kind, i, j) in enumerate(events):
         if kind == STEP:

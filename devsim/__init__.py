@@ -7,6 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from devsim.adversaries.aggregators import Aggregator
+    from devsim.adversaries.attack import Attack
+    from devsim.adversaries.defence import Defence
     from devsim.contacts.network import Source
     from devsim.contacts.recorded import contact_source
     from devsim.core.errors import DevsimError, DivergedError, InputError
@@ -21,13 +24,15 @@ if TYPE_CHECKING:
     from devsim.protocols.channels import Channel
     from devsim.protocols.partial import Partial
     from devsim.protocols.protocol import Message, Protocol
-    from devsim.protocols.view import Me, Peer
+    from devsim.protocols.view import Attacker, Me, Peer
     from devsim.reports.results import Results
     from devsim.scenario.report import Drawing, Plot
     from devsim.scenario.schema import Scenario
     from devsim.simulation import Simulation
     from devsim.simulation.decorators import (
+        attack,
         dataset,
+        defence,
         loss,
         metric,
         model,
@@ -43,6 +48,9 @@ if TYPE_CHECKING:
     __version__: str
 
 _MODULES = {
+    "adversaries.aggregators": "Aggregator",
+    "adversaries.attack": "Attack",
+    "adversaries.defence": "Defence",
     "contacts.network": "Source",
     "contacts.recorded": "contact_source",
     "core.errors": "DevsimError DivergedError InputError",
@@ -57,24 +65,25 @@ _MODULES = {
     "protocols.channels": "Channel",
     "protocols.partial": "Partial",
     "protocols.protocol": "Message Protocol",
-    "protocols.view": "Me Peer",
+    "protocols.view": "Attacker Me Peer",
     "reports.results": "Results",
     "scenario.report": "Drawing Plot",
     "scenario.schema": "Scenario",
     "simulation": "Simulation",
     "simulation.decorators": (
-        "dataset loss metric model optimizer partition probe protocol schedule"
+        "attack dataset defence loss metric model optimizer partition probe protocol schedule"
     ),
     "study.api": "finished load read report run score",
     "study.plugins": "load_plugin",
 }
 
 __all__ = [
-    "Channel", "Dataset", "Device", "DevsimError", "DivergedError", "Drawing", "InputError", "Loss",
-    "Me", "Message", "Model", "Optimizer", "Partial", "Partition", "Peer", "Plot", "Probe",
-    "Protocol", "Reading", "Results", "Scenario", "Schedule", "Simulation", "Source",
-    "contact_source", "dataset", "finished", "load", "load_plugin", "loss", "metric", "model",
-    "optimizer", "partition", "probe", "protocol", "read", "report", "run", "schedule", "score",
+    "Aggregator", "Attack", "Attacker", "Channel", "Dataset", "Defence", "Device", "DevsimError",
+    "DivergedError", "Drawing", "InputError", "Loss", "Me", "Message", "Model", "Optimizer",
+    "Partial", "Partition", "Peer", "Plot", "Probe", "Protocol", "Reading", "Results", "Scenario",
+    "Schedule", "Simulation", "Source", "attack", "contact_source", "dataset", "defence",
+    "finished", "load", "load_plugin", "loss", "metric", "model", "optimizer", "partition", "probe",
+    "protocol", "read", "report", "run", "schedule", "score",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:  # Or else a type checker would accept any name.

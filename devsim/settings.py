@@ -4,6 +4,15 @@ Their fields are the keys in the scenario reference. `devsim.Scenario` takes the
 a mapping or the name of a kind.
 """
 
+from devsim.adversaries.aggregators import GeometricMedian, Krum, Median, TrimmedMean
+from devsim.adversaries.attack import Honest
+from devsim.adversaries.balance import Balance
+from devsim.adversaries.clipping import ClippedGossip
+from devsim.adversaries.data_poisoning import Backdoor, LabelFlip
+from devsim.adversaries.model_poisoning import Alie, FreeRider, SignFlip
+from devsim.adversaries.model_poisoning import Noise as NoiseAttack
+from devsim.adversaries.screen import Screen
+from devsim.adversaries.screen_aware import ScreenAware
 from devsim.backends.pretrained import Pretrained
 from devsim.contacts.graphs.drawn import (
     BarabasiAlbert,
@@ -54,12 +63,16 @@ from devsim.learning.partitions import (
     Zipf,
 )
 from devsim.learning.positions import NextPosition
+from devsim.learning.privacy import Privacy
 from devsim.learning.schedules import Cosine, Exponential, LinearDecay
 from devsim.learning.settings import Accept, Learning
 from devsim.learning.tables import Table
+from devsim.probes.attack import AttackProbe
+from devsim.probes.epsilon import Epsilon
 from devsim.probes.evaluation import Accuracy, Evaluation
 from devsim.probes.influence import Influence
 from devsim.probes.ipr import Ipr
+from devsim.probes.membership import Membership
 from devsim.probes.residual import Residual
 from devsim.probes.variance import Variance
 from devsim.protocols.a2cid2 import A2cid2
@@ -92,20 +105,22 @@ from devsim.scenario.report import ReportSettings
 from devsim.scenario.tune import Range, Tuning
 
 __all__ = [
-    "A2cid2", "Accept", "Accuracy", "AdPsgd", "Adam", "AdamW", "AgeWeighted", "Arrays", "Average",
-    "Balanced", "BandwidthSource", "BarabasiAlbert", "BinaryCrossEntropy", "ByAttribute", "ByOwner",
-    "Cached", "CachedDfl", "Central", "Churn", "Cifar10", "Cnn", "Complete", "Cosine",
-    "CrossEntropy", "Cut", "Daily", "DecDiff", "Digits", "Dirichlet", "Duration", "EdgeList",
-    "Energy", "Equal", "ErdosRenyi", "Evaluation", "Exponential", "FashionMnist", "FedAvg",
-    "FedPer", "FedProx", "FromFile", "Gain", "Geometric", "GradientTracking", "Group",
-    "GroupProtocol", "Hawkes", "Huber", "HuggingFace", "Iid", "ImageFolder", "Impulse",
-    "Independent", "Influence", "Intervention", "Ipr", "Isolated", "LabelShards", "LastValue",
-    "Lattice", "Layers", "Leaf", "Learning", "Linear", "LinearDecay", "Links", "Lognormal", "Mae",
-    "Mlp", "Mnist", "Mse", "NetworkX", "NextPosition", "Noise", "Opportunistic", "Partitioned",
-    "Perturbation", "Poisson", "PoissonClock", "Policy", "PowerLaw", "Pretrained", "Push",
-    "PushSum", "Quantise", "Quantised", "RandomRegular", "RandomWalk", "RandomWaypoint", "Range",
-    "Recorded", "Regular", "RegularClock", "Relays", "ReportSettings", "Rescaled", "Residual",
-    "Ring", "Selector", "Sgd", "Shared", "SharedPool", "SizeWeighted", "SmallWorld",
-    "StochasticBlock", "Synthetic", "Table", "TopK", "TopKProtocol", "Tuning", "Union", "Variance",
-    "VirtualTeacher", "Wafl", "Weekly", "Weights", "Zipf",
+    "A2cid2", "Accept", "Accuracy", "AdPsgd", "Adam", "AdamW", "AgeWeighted", "Alie", "Arrays",
+    "AttackProbe", "Average", "Backdoor", "Balance", "Balanced", "BandwidthSource",
+    "BarabasiAlbert", "BinaryCrossEntropy", "ByAttribute", "ByOwner", "Cached", "CachedDfl",
+    "Central", "Churn", "Cifar10", "ClippedGossip", "Cnn", "Complete", "Cosine", "CrossEntropy",
+    "Cut", "Daily", "DecDiff", "Digits", "Dirichlet", "Duration", "EdgeList", "Energy", "Epsilon",
+    "Equal", "ErdosRenyi", "Evaluation", "Exponential", "FashionMnist", "FedAvg", "FedPer",
+    "FedProx", "FreeRider", "FromFile", "Gain", "Geometric", "GeometricMedian", "GradientTracking",
+    "Group", "GroupProtocol", "Hawkes", "Honest", "Huber", "HuggingFace", "Iid", "ImageFolder",
+    "Impulse", "Independent", "Influence", "Intervention", "Ipr", "Isolated", "Krum", "LabelFlip",
+    "LabelShards", "LastValue", "Lattice", "Layers", "Leaf", "Learning", "Linear", "LinearDecay",
+    "Links", "Lognormal", "Mae", "Median", "Membership", "Mlp", "Mnist", "Mse", "NetworkX",
+    "NextPosition", "Noise", "NoiseAttack", "Opportunistic", "Partitioned", "Perturbation",
+    "Poisson", "PoissonClock", "Policy", "PowerLaw", "Pretrained", "Privacy", "Push", "PushSum",
+    "Quantise", "Quantised", "RandomRegular", "RandomWalk", "RandomWaypoint", "Range", "Recorded",
+    "Regular", "RegularClock", "Relays", "ReportSettings", "Rescaled", "Residual", "Ring", "Screen",
+    "ScreenAware", "Selector", "Sgd", "Shared", "SharedPool", "SignFlip", "SizeWeighted",
+    "SmallWorld", "StochasticBlock", "Synthetic", "Table", "TopK", "TopKProtocol", "TrimmedMean",
+    "Tuning", "Union", "Variance", "VirtualTeacher", "Wafl", "Weekly", "Weights", "Zipf",
 ]  # fmt: skip

@@ -19,8 +19,10 @@ docstrings. Keys of scenarios, which are also the fields of these classes, are i
 SECTIONS = {
     "Running": "load run read report finished score load_plugin Scenario Simulation Device Results",
     "Algorithms": "Protocol Me Peer Message Channel Partial",
+    "Attacks and defences": "Attack Attacker Defence Aggregator",
     "Decorators": (
-        "protocol model dataset partition loss metric optimizer schedule probe contact_source"
+        "protocol attack defence model dataset partition loss metric optimizer schedule probe "
+        "contact_source"
     ),
     "Kinds": "Model Dataset Partition Loss Optimizer Schedule Probe Reading Source Plot Drawing",
     "Errors": "DevsimError InputError DivergedError",
@@ -46,6 +48,10 @@ FOR_DEVSIM = {
         "without_rate",
         "unshuffled",
         "names_owners",
+        "all_probes",
+        "forges_models",
+        "takes_in_models",
+        "is_active",
     ),
 }
 """Members that only devsim's own parts call."""

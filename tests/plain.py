@@ -284,20 +284,24 @@ class Plain:
         shares[range(len(targets)), targets] = beta
         return cross_entropy(outputs, shares)
 
+    def minibatch(self, device, number, held):
+        sampler = self.task.sampler._replace(holdings=Holdings.in_common(held, len(self.devices)))
+        return self.tensors(self.task.data.train[minibatch(sampler, device.index, number, 0)])
+
+    def labels(self, device, held):
+        return torch.tensor(self.task.data.train.targets[held]).flatten()
+
     def gradient(self, device, number, pool=None):
         """Leave the gradient in the module. Return how its buffers are to change."""
         held = self.arrived(self.task.holdings.of(device.index) if pool is None else pool)
-        sampler = self.task.sampler._replace(holdings=Holdings.in_common(held, len(self.devices)))
-        inputs, targets = self.tensors(
-            self.task.data.train[minibatch(sampler, device.index, number, 0)]
-        )
+        inputs, targets = self.minibatch(device, number, held)
         before = copy.deepcopy(dict(device.module.named_buffers()))
         self.rule.before_gradient(device)
         torch.manual_seed(self.streams.key("forward", device.index, number))
         device.module.zero_grad()
         outputs = device.train()(inputs)
         if self.learning.loss.kind == "balanced":
-            labels = torch.tensor(self.task.data.train.targets[held]).flatten()
+            labels = self.labels(device, held)
             counts = labels[labels >= 0].bincount(minlength=first_of(outputs).shape[-1])
             outputs = first_of(outputs) + (counts.to(self.dtype) + 0.01).log()
         (self.loss(outputs, targets) + self.rule.penalty(device)).backward()
@@ -477,6 +481,8 @@ def assert_agree(simulation, plain, tolerance=1e-9):
         "ipr",
         "influence",
         "residual",
+        *("attacker_", "backdoor_", "honest_", "poisoned_", "epsilon"),
+        *("messages_not_finite", "devices_not_finite"),
     )
     counts = {name: count for name, count in recorded.items() if not name.startswith(probed)}
     assert counts == pytest.approx(expected, rel=1e-12)
@@ -512,5 +518,5 @@ def expected_counts(plain):
         counts["energy"] = sum(device.spent for device in plain.devices)
     if any(scenario.churn for scenario in scenarios):
         online = np.array([device.online for device in plain.devices])
-        counts["devices_online"] = online[~plain.groups.is_relay].sum()
+        counts["devices_online"] = online[plain.groups.is_counted].sum()
     return counts

@@ -64,14 +64,6 @@ class Accelerator(Runner, Generic[Rule]):
     def exchange_bytes(self) -> int:
         return 2 * self.population.model_bytes
 
-    def train(self, steps: Steps) -> None:
-        if failed := steps[~self._train(steps)]:
-            earliest = failed.time.argmin()
-            self.population.diverged(failed.time[earliest], failed.device[earliest])
-
-    def _train(self, steps: Steps) -> Array:
-        return self.population.models.train(steps)
-
     def merge(self, contacts: Block) -> int:
         population = self.population
         self._merge(contacts)
@@ -178,6 +170,8 @@ class _Central(Accelerator[Central], of=Central):
     def prepare(self) -> None:
         sampler = self.population.models.task.sampler
         self._pooled = sampler._replace(holdings=sampler.holdings.pooled())
+        if account := self.population.models.account:
+            account.draw_from(self._pooled)
         self._show()
 
     def _show(self) -> None:

@@ -9,11 +9,12 @@ import numpy as np
 from devsim.backends.descent import Rule, descend
 from devsim.backends.executor import Executor, Predictor, Rows, is_finite
 from devsim.backends.sparse import Lists, add_product, by_input, nonzeros
-from devsim.core.arrays import Array, Floats, Indices, Integers, kernel
+from devsim.core.arrays import Array, Floats, Indices, Integers, kernel, summing_kernel
 from devsim.learning.data import Samples
 from devsim.learning.holdings import class_counts, logit_offsets
 from devsim.learning.losses import SmoothedCrossEntropy
 from devsim.learning.minibatches import Sampler, Steps, minibatch
+from devsim.learning.privacy import TINY
 from devsim.learning.task import Task
 
 GRADIENT_TILE = 32
@@ -60,7 +61,8 @@ def has_kernels(task: Task) -> bool:
 
 def takes_whole_steps(task: Task) -> bool:
     """Whether they can apply it too, as they go."""
-    return has_kernels(task) and not task.rules.any(lambda one: one.clip or not Rule.of(one))
+    is_plain = not task.rules.any(lambda one: one.clip or not Rule.of(one))
+    return has_kernels(task) and is_plain and not task.privacy
 
 
 def _loss(task: Task) -> _Loss:
@@ -76,7 +78,7 @@ def _loss(task: Task) -> _Loss:
 
 
 class DenseExecutor(Executor):
-    """`train` needs packed rows, and `gradient` rows in PyTorch's order."""
+    """`train` and `outputs` need packed rows. Under privacy, rows are in PyTorch's order."""
 
     def __init__(self, task: Task, rows: Rows) -> None:
         self._task, self._rows, self.rules = task, rows, task.rules.map(Rule.of)
@@ -108,9 +110,20 @@ class DenseExecutor(Executor):
         return finite
 
     def gradient(self, row: Floats, batch: Integers, offsets: Floats, out: Floats) -> None:
-        widths, starts, table, loss = self.model
-        raw, scale, shift, _ = table
-        _gradient(row, widths, starts, raw, scale, shift, batch, offsets, out, *loss)
+        """Under privacy this is the sum of the clipped gradients of the samples."""
+        (widths, starts, table, loss), privacy = self.model, self._task.privacy
+        if self._task.layout.is_packed or not len(batch):
+            out[:] = 0
+        given = row, widths, starts, table.raw, table.scale, table.shift
+        if self._task.layout.is_packed:
+            _add_gradient(*given, *table.lists, batch, offsets, out, *loss)  # type: ignore[arg-type]
+        elif len(batch):
+            clip = privacy.clip if privacy else 0.0
+            _gradient(*given, batch, offsets, clip, out, *loss)
+
+    def outputs(self, row: Floats, inputs: Array) -> Floats:
+        signal = np.ascontiguousarray(inputs.reshape(len(inputs), -1), row.dtype)
+        return _outputs(row, self._widths, self._starts, signal)
 
     def predictor(self, samples: Samples) -> Predictor:
         table, shape = self._table(samples), (self._widths, self._starts)
@@ -133,6 +146,7 @@ def _gradient(
     shift: Floats,
     batch: Integers,
     offsets: Floats,
+    clip: float,
     out: Floats,
     kind: int,
     parameter: float,
@@ -149,13 +163,87 @@ def _gradient(
     error = _output_error(
         signals[-1], _Loss(kind, parameter, prior, classes, values), batch, offsets
     )
-    for layer in range(len(starts) - 1, -1, -1):
+    errors = [error]
+    for layer in range(len(starts) - 1, 0, -1):
+        matrix = row[starts[layer] :][: widths[layer] * widths[layer + 1]]
+        error = np.dot(errors[0], matrix.reshape(widths[layer + 1], -1))
+        errors.insert(0, _through_relu(error, signals[layer]))
+    if clip:
+        _clip_each(errors, signals, clip)
+    for layer, error in enumerate(errors):
         at, size, outputs = starts[layer], widths[layer] * widths[layer + 1], widths[layer + 1]
         np.dot(error.T, signals[layer], out[at : at + size].reshape(outputs, -1))
         out[at + size : at + size + outputs] = _column_sums(error)
-        if layer:
-            error = np.dot(error, row[at : at + size].reshape(outputs, -1))
-            error = _through_relu(error, signals[layer])
+
+
+@kernel
+def _clip_each(errors: list[Floats], signals: list[Floats], clip: float) -> None:
+    """Turn the errors of a mean loss into those of the sum of each sample's clipped gradient.
+
+    A sample's gradient on a layer is an outer product, whose length is the product of two lengths
+    (Goodfellow, arXiv 1510.01799).
+    """
+    count = len(errors[0])
+    for k in range(count):
+        square = 0.0
+        for layer, error in enumerate(errors):
+            square += _square(error[k]) * (_square(signals[layer][k]) + 1)
+        factor = count * min(clip / (count * math.sqrt(square) + TINY), 1.0)
+        for error in errors:
+            for unit in range(error.shape[1]):
+                error[k, unit] *= factor
+
+
+@summing_kernel
+def _square(values: Floats) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += np.float64(values[k]) ** 2
+    return total
+
+
+@kernel
+def _add_gradient(
+    row: Floats,
+    widths: Integers,
+    starts: Integers,
+    raw: Array,
+    scale: Floats,
+    shift: Floats,
+    start: Integers,
+    stop: Integers,
+    place: Array,
+    value: Array,
+    batch: Integers,
+    offsets: Floats,
+    out: Floats,
+    kind: int,
+    parameter: float,
+    prior: float,
+    classes: Integers,
+    values: Floats,
+) -> None:
+    table = _Table(raw, scale, shift, Lists(start, stop, place, value))
+    model = DenseModel(widths, starts, table, _Loss(kind, parameter, prior, classes, values))
+    add_gradient(model, row, (batch, offsets), out)
+
+
+@kernel
+def add_gradient(
+    model: DenseModel, row: Floats, drawn: tuple[Integers, Floats], out: Floats
+) -> None:
+    """On a packed row. A step of SGD at the rate -1 adds the gradient."""
+    adding, moments = Rule(0, -1.0, 0.0, 0.0, 0.0, 0.0, 0.0, False), np.empty((0, 0), row.dtype)
+    backpropagate(model, row, drawn, adding, out, moments, np.int64(0))  # type: ignore[arg-type]
+
+
+@kernel
+def _outputs(row: Floats, widths: Integers, starts: Integers, signal: Floats) -> Floats:
+    for layer in range(len(starts)):
+        matrix = _matrix(row, widths, starts, layer)
+        bias = row[starts[layer] + matrix.size :]
+        signal = _activated(np.dot(signal, matrix), bias, layer < len(starts) - 1)
+    return signal
 
 
 @kernel

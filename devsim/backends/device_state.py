@@ -54,6 +54,28 @@ def _refuse(value: object) -> None:
     )
 
 
+def reordered(value: Any, order: Array | None) -> Any:
+    """Return nested values with `row[order]` for each tensor that is as long as a row."""
+    done: dict[int, Tensor] = {}
+
+    def of(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: of(inner) for key, inner in item.items()}
+        if type(item) in (list, tuple):
+            return type(item)(map(of, item))
+        if not (
+            isinstance(item, Tensor) and item.is_floating_point() and item.shape == columns.shape
+        ):
+            return item
+        with torch.inference_mode(item.is_inference()):
+            return done[id(item)] if id(item) in done else done.setdefault(id(item), item[columns])
+
+    if order is None:
+        return value
+    columns = torch.as_tensor(order)
+    return of(value)
+
+
 def as_arrays(value: object) -> dict[str, Array]:
     """Return nested values as JSON, and their tensors' bytes. Views stay views of one another."""
     tensors: dict[int, tuple[int, Tensor]] = {}

@@ -2,29 +2,36 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from devsim.backends import device_state
+from devsim.adversaries.attack import Attack
+from devsim.adversaries.defence import Defence
+from devsim.backends.attacks import Attacks
+from devsim.backends.carried import as_model, names_of_models
 from devsim.backends.cpu import Cpu
-from devsim.backends.handover import compiled_states, take_over
-from devsim.backends.hook_calls import HookCalls
+from devsim.backends.defences import Defences
+from devsim.backends.device_views import DeviceViews
+from devsim.backends.distances import ROUNDING, relative_gap
+from devsim.backends.exposure import MESSAGES, Exposure
+from devsim.backends.hook_calls import HookCalls, check_answer
+from devsim.backends.hook_steps import HookSteps
 from devsim.backends.messages import Memory, Packer, Packet, mean_of, unpacked
-from devsim.backends.modules import Gradient
 from devsim.backends.pairs import spread
 from devsim.backends.population import Population
 from devsim.backends.runner import Runner
-from devsim.backends.view import Shared, View
+from devsim.backends.view import View
 from devsim.contacts.network import Block
 from devsim.core.arrays import Array
 from devsim.core.devices import ByDevice
 from devsim.learning.minibatches import Steps
+from devsim.protocols.average import Average
 from devsim.protocols.channels import Channel
+from devsim.protocols.rescaled import Rescaled
 from devsim.protocols.view import Peer
 
 SERVER = Peer("server", {})
@@ -33,42 +40,54 @@ Sent = tuple[Packet | None, int, Memory]
 """A device's message, its bytes, and what its channels keep if the message arrives."""
 
 
+class Parts(NamedTuple):
+    """What devices have besides their protocol."""
+
+    channels: ByDevice[Sequence[Channel]]
+    """With the protocol's own first."""
+    attacks: ByDevice[Attack | None]
+    defences: ByDevice[Sequence[Defence]]
+    have_mixing_weights: bool
+
+    def listed(self) -> list[Channel | Attack | Defence]:
+        attacks = filter(None, self.attacks.values)
+        return [*chain(*self.channels.values), *attacks, *chain(*self.defences.values)]
+
+
 class HookRunner(Runner):
     """Takes batches as any runner does, or single events where exchanges and steps take time.
 
-    A device's timers fire before its next event, or when the run catches up. They change that
-    device alone, so this gives what firing them in order of time would.
+    A message goes through the sender's protocol, attack and channels, and then through the
+    receiver's defences and protocol.
     """
 
-    def __init__(self, population: Population, channels: ByDevice[Sequence[Channel]]) -> None:
-        """`channels` has a value for each set of groups, with the protocol's own first."""
+    def __init__(self, population: Population, parts: Parts) -> None:
         super().__init__(population)
-        protocol, shared = population.protocol, Shared(population)
+        protocol, channels = population.protocol, parts.channels
         self._models = models = population.models if population.has_models else None
-        self._name, self._frozen = f"hooks/{protocol.kind}/", shared.frozen
         frozen_bytes = models.weights[0].nbytes - population.model_bytes if models else 0
         is_fixed = protocol.fixed_size and not protocol.defines("reply")
         packers = [Packer(own, frozen_bytes, is_fixed) for own in channels.values]
         self._packers = [packers[place] for place in channels.index.tolist()]
         hardware, draws = (models.hardware, models.task.is_random) if models else (Cpu(), False)
-        self._call = HookCalls(population.protocols, [*chain(*channels.values)], hardware, draws)
-        self._defined = self._call.defined
-        self._declined, self._skipped = np.zeros((2, population.size), np.int64)
-        for hook, name in ("wants", "contacts_declined"), ("wants_step", "steps_declined"):
-            if hook in self._defined:
-                population.counter(name)
-        saved = population.state.inherited(self._name)
-        handed = compiled_states(population, shared.place)
-        fresh: list[Any] = [(state, {}) for state in handed or [{}] * population.size]
-        held = device_state.from_arrays(saved, shared.place) if saved else fresh
-        self._views = [View(shared, index, *pair) for index, pair in enumerate(held)]
-        population.state_of = [me.state for me in self._views].__getitem__
-        if not (saved or handed):
-            with self.running():
-                for me in self._views if "setup" in self._defined else ():
-                    self._call("setup", me, max(population.now, 0), 0)
-                    self._call.run("setup", me, me.state.update, me.state)
-            take_over(population, self._views)
+        self._call = HookCalls(population.protocols, parts.listed(), hardware, draws)
+        self._defined, self._declined = self._call.defined, np.zeros(population.size, np.int64)
+        if "wants" in self._defined:
+            population.counter("contacts_declined")
+        self._views = views = DeviceViews(population, self._call)
+        self.steps = HookSteps(views)
+        with self.running():
+            views.set_up_protocol()
+            self._attacks = Attacks(views, [parts.attacks[k] for k in range(population.size)])
+            self._defences = Defences(views, parts.defences)
+        population.attacks, self._exposure = parts.attacks, None
+        population.replaces_models = any(
+            one.defines("replace") for one in chain(*parts.defences.values)
+        )
+        if parts.attacks.any(bool) or parts.defences.any(bool) or MESSAGES in population.state:
+            self._exposure = Exposure(population.state, population.size, parts.have_mixing_weights)
+        is_plain = type(protocol) in (Average, Rescaled) and not channels.any(bool)
+        self._skips_repeats = is_plain and bool(self._exposure) and population.protocols.is_uniform
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -83,126 +102,60 @@ class HookRunner(Runner):
                 raise
 
     @property
+    def reads_all(self) -> Array:
+        return self._attacks.omniscient
+
+    @property
     def _is_threaded(self) -> bool:
         models = self._models
         return bool(models and not (models.gpu or models.watchers or self._call.are_seeded))
 
-    def train(self, steps: Steps) -> None:
-        def take(share: slice) -> None:
-            torch.get_num_threads()  # Makes a new thread adopt the limit that the run has set.
-            own = steps[share]
-            for step in zip(
-                own.device.tolist(), own.time.tolist(), own.number.tolist(), strict=True
-            ):
-                self.step(*step)
-
-        shares = self.population.models.shares(steps.device) if self._is_threaded else [slice(None)]
-        self.population.threads.run(take, shares)
+    def _train(self, steps: Steps) -> Array:
+        """Steps that no hook has a part in go to the store, as they would under an accelerator."""
+        models, finite = self.population.models, np.ones(len(steps), np.bool_)
+        is_hooked = self._attacks.alter_samples[steps.device] | self.steps.have_hooks
+        if plain := steps[~is_hooked]:
+            finite[~is_hooked] = models.train(plain)
+            for device in np.unique(plain.device).tolist():
+                self._views[device].copy = None
+        if hooked := steps[is_hooked]:
+            shares = models.shares(hooked.device) if self._is_threaded else [slice(None)]
+            self.population.threads.run(lambda share: self.steps.take_all(hooked[share]), shares)
+        return finite
 
     def merge(self, contacts: Block) -> int:
-        sizes = np.zeros(len(contacts), np.int64)
+        found = np.zeros((len(contacts), 3))
 
         def exchange_each(which: Array) -> None:
-            torch.get_num_threads()
+            torch.get_num_threads()  # Makes a new thread adopt the limit that the run has set.
             own = contacts[which]
             events = zip(own.first.tolist(), own.second.tolist(), own.time.tolist(), strict=True)
-            sizes[which] = [self._exchange(*event) for event in events]
+            found[which] = [self._exchange(*event) for event in events]
 
-        if self._is_threaded:
+        if self._is_threaded and not self.reads_all.any():
             spread(self.population, contacts, exchange_each)
-        else:
+        elif contacts:
             exchange_each(np.arange(len(contacts)))
+        sizes, *weights = found.T.copy()
+        self.population.mix_followers(contacts, *weights)
         return int(sizes.sum())
 
-    def _at(self, device: int, time: int) -> View:
-        """Return a device's view, with its timers fired up to `time`."""
-        me = self._views[device]
-        me.contact = None
-        while me.timers and me.timers[0] <= time:
-            due = me.timers.pop(0)
-            self._call("on_timer", me, due, me.timers.count(due))
-            self._check_finite(me, due)
-        return me
-
-    def _check_finite(self, me: View, time: int) -> None:
-        if self._models and not self._models.is_finite(me.index, time):
-            self.population.diverged(time, me.index)
-
-    def step(self, device: int, time: int, number: int) -> None:
-        me = self._at(device, time)
-        if self._agrees_to_step(me, time, number):
-            self._apply(me, time, number, self._gradient(me, time, number))
-        else:
-            self._skipped[device] += 1
-
-    def _agrees_to_step(self, me: View, time: int, number: int) -> bool:
-        if "wants_step" not in self._defined:
-            return True
-        answer = self._call("wants_step", me, time, number)
-        self._call.run("wants_step", me, _check_answer, answer)
-        return bool(answer)
-
-    def begin_step(self, device: int, time: int, number: int) -> None:
-        me = self._at(device, time)
-        if "gradient" in me.own:
-            return
-        me.own["gradient"] = []
-        if self._agrees_to_step(me, time, number):
-            values, spans, *changes = self._gradient(me, time, number)
-            me.own["gradient"] = [values.clone(), [[s.start, s.stop] for s in spans], *changes]
-
-    def end_step(self, device: int, time: int, number: int) -> None:
-        me = self._at(device, time)
-        if not (found := me.own.pop("gradient")):
-            self._skipped[device] += 1
-            return
-        values, spans, *changes = found
-        self._apply(me, time, number, Gradient(values, [slice(*s) for s in spans], *changes))
-
-    def drop_step(self, device: int) -> None:
-        self._views[device].own.pop("gradient", None)
-
-    def _gradient(self, me: View, time: int, number: int) -> Gradient:
-        def objective(outputs: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-            me.differentiable = weights.clone()  # That row is reused for the next device.
-            try:
-                loss = self._call("loss", me, time, number, outputs, targets)
-            finally:
-                me.differentiable = None
-            return self._call.run("loss", me, _mean_loss, loss)  # type: ignore[no-any-return]
-
-        models = self.population.models
-        own_loss = objective if "loss" in self._defined else None
-        gradient = models.general.gradient(me.index, number, time, models.task.sampler, own_loss)
-        if "gradient" not in self._defined:
-            return gradient
-        values = self._call("gradient", me, time, number, gradient.values)
-        self._call.run("gradient", me, me.check_flat, values, "the gradient that it returns")
-        values = values.detach().to(me.row.dtype).contiguous()
-        return gradient._replace(values=values, spans=models.general.trained)
-
-    def _apply(self, me: View, time: int, number: int, gradient: Gradient) -> None:
-        models, device = self.population.models, me.index
-        take = partial(models.general.apply, device, number, gradient, me.rate_at(time))
-        if models.is_guarded:
-            steps = Steps(np.array([time]), np.array([device], np.int32), np.array([number]))
-            models.guarded(steps, take, np.full(models.size, np.nan))
-        else:
-            take()
-        models.steps_taken[device] += 1
-        me.copy = None
-        if "after_step" in self._defined:
-            self._call("after_step", me, time, number)
-        if "after_tick" in self._defined and (number + 1) % models.task.steps_per_tick[device] == 0:
-            self._call("after_tick", me, time, number)
-        self._check_finite(me, time)
-
-    def _exchange(self, first: int, second: int, time: int) -> int:
+    def _exchange(self, first: int, second: int, time: int) -> tuple[int, float, float]:
+        """Return the bytes sent, and how far each device moved toward the other."""
         one, other = self._pair(first, second, time, time)
+        if self._is_repeat(one, other):
+            weight = self.population.kernel_coefficient or 0.0
+            self._merged(one, other, time, [weight, weight])
+            return 2 * self.population.model_bytes, weight, weight
         if (sent := self._open(one, other, time)) is None:
-            return 0
-        self._close(one, other, sent, time)
-        return sent[0][1] + sent[1][1]
+            return 0, 0.0, 0.0
+        weights = self._close(one, other, sent, time, time)
+        return sent[0][1] + sent[1][1], weights[0], weights[1]
+
+    def _is_repeat(self, one: View, other: View) -> bool:
+        """Whether an exchange would change nothing, as at most real contacts."""
+        could_be = self._skips_repeats and not self._attacks.involve(one.index, other.index)
+        return could_be and relative_gap(one.row, other.row) <= ROUNDING
 
     def open(self, first: int, second: int, time: int) -> int | None:
         """Begin an exchange unless it is under way. Return its bytes, or None if it is declined."""
@@ -216,10 +169,13 @@ class HookRunner(Runner):
     def finish(self, first: int, second: int, began: int, time: int, succeeded: bool) -> None:
         sent = [self._views[device].own.pop("sent") for device in (first, second)]
         if succeeded:
-            self._close(*self._pair(first, second, began, time), sent, time)
+            weights = self._close(*self._pair(first, second, began, time), sent, began, time)
+            if self.population.has_followers:
+                ends = np.array([[first], [second]], np.int32)
+                self.population.mix_followers(Block(np.array([time]), *ends), *weights)
 
     def _pair(self, first: int, second: int, began: int, time: int) -> tuple[View, View]:
-        one, other = self._at(first, time), self._at(second, time)
+        one, other = self._views.at(first, time), self._views.at(second, time)
         one.contact = other.contact = began, first, second
         return one, other
 
@@ -228,11 +184,11 @@ class HookRunner(Runner):
         if "wants" in self._defined:
             answers = [self._call("wants", me, time, peer.index, peer.as_peer) for me, peer in ends]
             for me, answer in zip((one, other), answers, strict=True):
-                self._call.run("wants", me, _check_answer, answer)
+                self._call.run("wants", me, check_answer, answer)
             if not all(answers):
                 self._declined[one.index] += 1
                 return None
-        sent = [self._send(me, peer.as_peer, time, peer.index) for me, peer in ends]
+        sent = [self._send("send", me, peer.as_peer, time, peer.index) for me, peer in ends]
         if sent[0][0] is None and sent[1][0] is None:
             return None
         if "reply" not in self._defined:
@@ -241,116 +197,149 @@ class HookRunner(Runner):
 
     def _reply(self, me: View, peer: View, own: Sent, heard: Packet | None, time: int) -> Sent:
         """Return the answer, at the cost of the device's two messages together."""
-        call, (_, size, memory) = self._call, own
-        if heard is None:
+        _, size, memory = own
+        message, _ = self._admit(me, peer.as_peer, heard, time, (time, peer.index), False)
+        if message is None:
             return None, size, memory
-        message = call.run("send", me, unpacked, me, heard)
-        answer = call("reply", me, time, peer.index, peer.as_peer, message)
-        if answer is None:
-            return None, size, memory
-        packet, more, learnt = call.run("reply", me, self._packers[me.index].pack, me, answer)
+        packet, more, learnt = self._send("reply", me, peer.as_peer, time, peer.index, message)
         return packet, size + more, memory | learnt
 
-    def _send(self, me: View, peer: Peer, time: int, other: int) -> Sent:
-        if (message := self._call("send", me, time, other, peer)) is None:
+    def _send(self, hook: str, me: View, peer: Peer, time: int, other: int, *heard: Any) -> Sent:
+        message = self._call(hook, me, time, other, peer, *heard)
+        if self._exposure:
+            is_last = hook == "reply" or "reply" not in self._defined
+            message = self._attacks.forged(me, peer, message, time, other, is_last)
+        if message is None:
             return None, 0, {}
-        sent: Sent = self._call.run("send", me, self._packers[me.index].pack, me, message)
+        sent: Sent = self._call.run(hook, me, self._packers[me.index].pack, me, message)
         return sent
 
-    def _close(self, one: View, other: View, sent: Sequence[Sent], time: int) -> None:
+    def _close(
+        self, one: View, other: View, sent: Sequence[Sent], began: int, time: int
+    ) -> list[float]:
         weights = []
         for me, peer, own, theirs in (one, other, sent[0], sent[1]), (other, one, sent[1], sent[0]):
             if own[2]:
                 me.own.setdefault("channels", {}).update(own[2])
-            weights.append(self._receive(me, peer.as_peer, theirs[0], time, peer.index))
-        population = self.population
-        if population.has_followers or population.resets_optimizers:
-            ends = np.array([one.index, other.index], np.int32)
-            population.mix_followers(Block(np.array([time]), ends[:1], ends[1:]), *weights)
-            population.reset_optimizers(ends)
+            weights.append(self._receive(me, peer.as_peer, theirs[0], began, time, peer.index))
+        self._merged(one, other, began, weights)
+        return weights
 
-    def _receive(self, me: View, peer: Peer, packet: Packet | None, time: int, other: int) -> float:
-        """Return the mixing weight that the device chose."""
+    def _merged(self, one: View, other: View, began: int, weights: list[float]) -> None:
+        if self._exposure:
+            first, second = (self._influence(me.index, began) for me in (one, other))
+            self._exposure.move(one.index, second, weights[0])
+            self._exposure.move(other.index, first, weights[1])
+        if self.population.resets_optimizers:
+            self.population.reset_optimizers(np.array([one.index, other.index]))
+
+    def _influence(self, sender: int, time: int) -> float:
+        """Return the share of what a device sends that comes from attackers."""
+        assert self._exposure
+        return 1.0 if self._attacks.active(sender, time) else self._exposure.influence[sender]
+
+    def _admit(
+        self,
+        me: View,
+        peer: Peer,
+        packet: Packet | None,
+        began: int,
+        event: tuple[int, int],
+        is_last: bool = True,
+    ) -> tuple[dict[str, Any] | None, float]:
+        """Return the message that the protocol gets, if any, and how far it was trusted."""
         if packet is None:
+            return None, 0.0
+        message = self._call.run("send", me, unpacked, me, packet)
+        if not self._exposure:
+            return message, 1.0
+        me.event, insists = ("send", *event), is_last and self._defences.guard(me.index)
+        names = self._call.run("send", me, names_of_models, me, message, insists)
+        if not (models := {name: as_model(me, name, message[name]) for name in names}):
+            return message, 1.0
+        if not self._attacks.takes_in(me, peer, [*models.values()], began, *event):
+            return None, 0.0
+        if not (judged := self._defences.judge(me, peer, models, message, packet, event)):
+            return message, 1.0
+        if (sender := event[1]) >= 0:
+            is_poisoned = bool(self._attacks.active(sender, began))
+            self._exposure.count(me.index, is_poisoned, judged.trust, judged.is_finite)
+        return None if judged.refuses_all else message, judged.trust
+
+    def _receive(
+        self, me: View, peer: Peer, packet: Packet | None, began: int, time: int, other: int
+    ) -> float:
+        """Return how far the device moved toward the model that was sent."""
+        message, trust = self._admit(me, peer, packet, began, (time, other))
+        if message is None:
             return 0.0
-        call, has_model = self._call, "weights" in packet
-        message = call.run("send", me, unpacked, me, packet)
+        call, has_model, spans = self._call, "weights" in message, self._views.shared.frozen
         me.chosen_weight = 0.5 * has_model
         if has_model and "mixing_weight" in self._defined:
             weight = call("mixing_weight", me, time, other, peer, message)
             me.chosen_weight = call.run("mixing_weight", me, float, weight)
-        frozen, version = [me.row[span].clone() for span in self._frozen], me.row._version
+        frozen, version = [me.row[span].clone() for span in spans], me.row._version
         returned = call("receive", me, time, other, peer, message)
         if returned is not None and me.row._version == version:
             call.run("receive", me, _check_nothing_returned, me, returned)
-        for span, values in zip(self._frozen, frozen, strict=True):
+        for span, values in zip(spans, frozen, strict=True):
             me.row[span] = values
         if me.row._version != version or not self.population.protocol.is_built_in():
-            self._check_finite(me, time)
-        return me.chosen_weight
+            self._views.check_finite(me, time)
+        return me.chosen_weight * trust
 
     def hold_round(self) -> int:
         population, time = self.population, self.population.now
-        online = [self._at(device, time) for device in np.flatnonzero(population.online).tolist()]
+        online = [self._views.at(k, time) for k in np.flatnonzero(population.online).tolist()]
         if "wants" in self._defined:
             online = [me for me in online if self._call("wants", me, time, -1, SERVER)]
-        sent = [self._send(me, SERVER, time, -1) for me in online]
+        sent = [self._send("send", me, SERVER, time, -1) for me in online]
         heard = {
             me.index: packet
             for me, (packet, _, _) in zip(online, sent, strict=True)
-            if packet and me.sample_count
+            if packet and me.sample_count and self._server_accepts(me, packet)
         }
         if not heard:
             return 0
         counts = population.sample_counts(np.array([*heard]), time)
-        reply, size = mean_of([*heard.values()], counts.tolist())
-        weights = np.zeros(population.size)
+        mean, size = mean_of([*heard.values()], counts.tolist())
+        if (reply := self._defences.at_server(mean, [*heard.values()])) is None:
+            return sum(own[1] for own in sent)
+        weights, shares = np.zeros(population.size), counts / counts.sum()
         for me, (_, _, memory) in zip(online, sent, strict=True):
             me.own.setdefault("channels", {}).update(memory)
             copy = {k: v.clone() if isinstance(v, Tensor) else v for k, v in reply.items()}
-            weights[me.index] = self._receive(me, SERVER, copy, time, -1)
-        population.move_followers(np.array([*heard]), counts / counts.sum(), weights)
+            weights[me.index] = self._receive(me, SERVER, copy, time, time, -1)
+        population.move_followers(np.array([*heard]), shares, weights)
+        if exposure := self._exposure:
+            toward = shares @ [self._influence(sender, time) for sender in heard]
+            exposure.influence += weights * (toward - exposure.influence)
         return sum(own[1] + size for own in sent)
 
+    def _server_accepts(self, sender: View, packet: Packet) -> bool:
+        """Under any defence it leaves out what is not finite."""
+        if not self._exposure:
+            return True
+        tensors = (one[0] if type(one) is list else one for one in packet.values())
+        is_finite = all(one.isfinite().all() for one in tensors if isinstance(one, Tensor))
+        self._exposure.count_at_server(is_finite)
+        return is_finite or not self._defences.guard(sender.index)
+
     def catch_up(self, now: int) -> None:
-        for me in self._views if "on_timer" in self._defined else ():
-            self._at(me.index, now)
-        for me in () if self.population.protocol.is_built_in() else self._views:
-            try:
-                me.state.update(me.state)  # Checks what has gone into its lists and dicts.
-            except TypeError as error:
-                raise self._call.bad_state(me, error) from None
+        self._views.catch_up(now)
+        self.steps.count()
         if "wants" in self._defined:
             self.population.counter("contacts_declined")[0] += self._declined.sum()
             self._declined[:] = 0
-        if "wants_step" in self._defined:
-            self.population.counter("steps_declined")[0] += self._skipped.sum()
-            self.population.counter("train_steps")[0] -= self._skipped.sum()
-            self._skipped[:] = 0
-        for me in (me for me in self._views if me.uncounted_steps):
-            self.population.counter("train_steps")[0] += me.uncounted_steps
-            me.uncounted_steps = 0
 
     def on_impulse(self, device: int) -> None:
         self._views[device].copy = None
 
     def arrays(self) -> dict[str, Array]:
-        arrays = device_state.as_arrays([(me.state, me.own) for me in self._views])
-        return {self._name + name: array for name, array in arrays.items()}
-
-
-def _mean_loss(loss: object) -> Tensor:
-    if not (isinstance(loss, Tensor) and loss.requires_grad):
-        raise TypeError("it must return a tensor that depends on `outputs` or on me.weights")
-    return loss.mean()
+        return self._views.arrays()
 
 
 def _check_nothing_returned(me: View, returned: object) -> None:
     is_state = any(returned is kept for kept in me.state.values())  # As `copy_` returns.
     if isinstance(returned, Tensor) and returned is not me.row and not is_state:
         raise TypeError("what it returns is not used. Assign new weights to me.weights")
-
-
-def _check_answer(answer: object) -> None:
-    if answer is None:
-        raise TypeError("it must return True or False")

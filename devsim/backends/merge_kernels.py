@@ -66,7 +66,7 @@ def rescale(rows: Floats, start: Floats, first: Indices, second: Indices, overla
     finite, half = np.ones(len(first), np.bool_), rows.dtype.type(0.5)
     for k in range(len(first)):
         own, peer = rows[first[k]], rows[second[k]]
-        own_square, peer_square, gap = _squares(own, peer, start)
+        own_square, peer_square, gap = squares(own, peer, start)
         if gap != 0:
             found = _factors(own_square, peer_square, gap, overlap)
             x, y = rows.dtype.type(found[0]), rows.dtype.type(found[1])
@@ -82,7 +82,7 @@ def rescale(rows: Floats, start: Floats, first: Indices, second: Indices, overla
 
 
 @summing_kernel
-def _squares(own: Floats, peer: Floats, start: Floats) -> tuple[float, float, float]:
+def squares(own: Floats, peer: Floats, start: Floats) -> tuple[float, float, float]:
     own_square = peer_square = gap = own.dtype.type(0)
     for column in range(len(start)):
         own_square += (own[column] - start[column]) ** 2

@@ -45,17 +45,17 @@ class BoundModule:
         layout, self._task = task.layout, task
         self.module, self.is_training = task.working_module().to(hardware.place), True
         dtype = getattr(torch, task.settings.dtype)
-        self._row = torch.zeros(layout.size, dtype=dtype, device=hardware.place)
-        self._counters = self._row.new_zeros(layout.counter_count, dtype=torch.int64)
+        self.row = torch.zeros(layout.size, dtype=dtype, device=hardware.place)
+        self._counters = self.row.new_zeros(layout.counter_count, dtype=torch.int64)
         parameters = dict(self.module.named_parameters())
         for slot in layout.parameters:
-            parameters[slot.name].data = slot.view(self._row)
-        self._trained = [parameters[slot.name] for slot in layout.trained]
-        self._home = quick(self._row), quick(self._counters)
-        self._flat = self._row.detach().requires_grad_()
+            parameters[slot.name].data = slot.view(self.row)
+        self.trained = {slot.name: parameters[slot.name] for slot in layout.trained}
+        self._home = quick(self.row), quick(self._counters)
+        self._flat = self.row.detach().requires_grad_()
         self._buffers = [
             (self.module.get_submodule(owner), name, slot.view(home.data))
-            for slots, home in [(layout.buffers, self._row), (layout.counters, self._counters)]
+            for slots, home in [(layout.buffers, self.row), (layout.counters, self._counters)]
             for slot in slots
             for owner, _, name in [slot.name.rpartition(".")]
         ]
@@ -80,9 +80,10 @@ class BoundModule:
         self.load(row, counters)
         layout, flat = self._task.layout, self._flat
         loss = objective(self.module(batch[0]), batch[1], flat)
-        *slopes, direct = torch.autograd.grad(loss, [*self._trained, flat], allow_unused=True)
+        wanted = [*self.trained.values(), flat]
+        *slopes, direct = torch.autograd.grad(loss, wanted, allow_unused=True)
         used = [pair for pair in zip(layout.trained, slopes, strict=True) if pair[1] is not None]
-        values = torch.empty_like(self._row)
+        values = torch.empty_like(self.row)
         whole = quick(values)
         whole[layout.parameter_count * (len(used) == len(layout.parameters)) :] = 0
         for slot, slope in used:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from devsim.adversaries.attack import Attack
 from devsim.contacts.network import Block, Network
 from devsim.core.arrays import Array, Floats
 from devsim.core.devices import ByDevice, Groups
@@ -14,7 +15,7 @@ from devsim.core.errors import DivergedError, InputError
 from devsim.core.state import State
 from devsim.core.streams import Streams
 from devsim.core.threads import Threads
-from devsim.core.time import readable
+from devsim.core.time import NEVER, readable
 from devsim.diffusion.groups import pool
 from devsim.diffusion.merging import MixingWeight, mix
 from devsim.protocols.protocol import Protocol
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from devsim.backends.store import ModelStore
 
 ONLINE = "devices_online"
+ATTACKED = "attacks/since"
 
 
 class Population:
@@ -50,6 +52,9 @@ class Population:
         self.online = np.ones(self.size, np.bool_)
         self.state_of: Callable[[int], dict[str, Any]] = lambda _: {}
         """Returns a device's `me.state`, where the protocol is the user's or runs through hooks."""
+        self.attacks: ByDevice[Attack | None] = ByDevice.alike(None, self.size)
+        self.replaces_models = False
+        """Whether some defence does, as an aggregator. The hooks' runner sets both."""
         self._models = models
         self._resets: Any = (
             models.task.optimizers.array(lambda own: own.reset_on_merge) if models else []
@@ -58,6 +63,11 @@ class Population:
         self._followers: dict[str, Floats] = {}
         self._now = state.get_or_create("now", lambda: np.array([-1]))
         self._failures: list[tuple[int, int]] = []
+        self.attacked_since = NEVER
+        if ATTACKED in state:
+            self.attack_begins(NEVER)
+        if models and models.task.privacy and models.task.privacy.epsilon:
+            self.counter("steps_declined")
 
     @property
     def now(self) -> int:
@@ -82,7 +92,7 @@ class Population:
     def sample_counts(self, devices: Array, times: Array | int) -> Array:
         """Return the samples that devices have by these times. Without learning each counts 1."""
         if self.has_models:
-            return self.models.task.holdings.counts(devices, times)
+            return self.models.task.sample_counts(devices, times)
         return np.asarray(~self.groups.is_relay[devices], np.int64)
 
     @property
@@ -96,6 +106,12 @@ class Population:
     def counter(self, name: str) -> Array:
         """Return a running count, as an array of one number. It is recorded with every reading."""
         return self.state.zeros(f"count/{name}", 1, np.float64)
+
+    def decline_steps(self, count: int) -> None:
+        """Count steps that the clocks asked for, and that were not taken."""
+        if count:
+            self.counter("steps_declined")[0] += count
+            self.counter("train_steps")[0] -= count
 
     @property
     def counts_online(self) -> bool:
@@ -158,10 +174,16 @@ class Population:
         """Note that a device's weights stopped being finite."""
         self._failures.append((int(time), int(device)))
 
+    def attack_begins(self, time: int) -> None:
+        """From the first attack on, weights that are not finite are an outcome, and no error."""
+        since = self.state.get_or_create(ATTACKED, lambda: np.array([NEVER]))
+        self.attacked_since = since[0] = min(int(since[0]), time)
+
     def check_finite(self) -> None:
         """Raise for the earliest such note: work is not done in order of time."""
         if self.has_models:
             self._failures += self.models.late_failures()
+        self._failures = [one for one in self._failures if one[0] < self.attacked_since]
         if self._failures:
             time, device = min(self._failures)
             raise DivergedError(

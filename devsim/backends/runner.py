@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 
+import numpy as np
+
 from devsim.backends.population import Population
 from devsim.contacts.network import Block
 from devsim.core.arrays import Array
@@ -15,9 +17,19 @@ class Runner(ABC):
     def __init__(self, population: Population) -> None:
         self.population = population
 
-    @abstractmethod
     def train(self, steps: Steps) -> None:
-        """Take steps, sorted by device and then time."""
+        """Take steps, sorted by device and then time, as far as the target for epsilon allows."""
+        population = self.population
+        if account := population.models.account:
+            declined = len(steps) - len(steps := steps[account.affordable(steps)])
+            population.decline_steps(declined)
+        if steps and (failed := steps[~self._train(steps)]):
+            earliest = failed.time.argmin()
+            population.diverged(failed.time[earliest], failed.device[earliest])
+
+    def _train(self, steps: Steps) -> Array:
+        """Return which left finite weights."""
+        return self.population.models.train(steps)
 
     @abstractmethod
     def merge(self, contacts: Block) -> int:
@@ -26,6 +38,11 @@ class Runner(ABC):
     @abstractmethod
     def hold_round(self) -> int:
         """Give all online devices a server's mean. Return the bytes sent."""
+
+    @property
+    def reads_all(self) -> Array:
+        """Whether each device reads every model at its contacts, so that none may be ahead."""
+        return np.full(self.population.size, False)
 
     def running(self) -> AbstractContextManager[None]:
         """Return the context in which the methods above are called."""

@@ -13,11 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from devsim.backends.account import Account
 from devsim.backends.cpu import Cpu
 from devsim.backends.dense import DenseExecutor, has_kernels
 from devsim.backends.descent import Rule, descend
 from devsim.backends.executor import Executor, Predictor, Rows, is_finite
 from devsim.backends.modules import BoundModules, Gradient, StepLoss, quick
+from devsim.backends.per_sample import clipped_sum, works_at_once
 from devsim.core.arrays import Array, Floats, on_host
 from devsim.learning.data import Samples
 from devsim.learning.layout import spans
@@ -62,18 +64,24 @@ def optimise(
 class GeneralExecutor(Executor):
     """Steps of any model, loss and optimiser, a device at a time in each thread."""
 
-    def __init__(self, task: Task, rows: Rows, hardware: Cpu) -> None:
-        self._task, self._rows, self._hardware = task, rows, hardware
+    def __init__(self, task: Task, rows: Rows, hardware: Cpu, account: Account | None) -> None:
+        self._task, self._rows, self._hardware, self._account = task, rows, hardware, account
         self._tensors = [torch.as_tensor(array) for array in rows]
         self._modules = BoundModules(task, hardware)
         self._is_numpy = isinstance(rows.weights, np.ndarray)
         self._dense = DenseExecutor(task, rows) if self._is_numpy and task.layout.widths else None
-        self._has_dense_gradient = has_kernels(task) and not task.layout.is_packed
+        self._has_dense_gradient = has_kernels(task)
         self._optimizers = task.rules.map(
             lambda one: (one, Rule.of(one) if self._is_numpy else None)
         )
         self.trained = spans(task.layout.trained)
         self.gains_from_threads = True
+        self._works_at_once = False
+        if task.privacy and not (self._dense and self._has_dense_gradient):
+            with self._modules.one(training=True) as module, hardware.seeded(0):
+                module.load(rows.weights[0], rows.counters[0])
+                trial = self.batch(np.array([0, -1]))
+                self._works_at_once = works_at_once(module, trial, self.loss_with(np.empty(0)))
 
     def gradient(
         self,
@@ -83,28 +91,63 @@ class GeneralExecutor(Executor):
         sampler: Sampler,
         objective: StepLoss | None = None,
         weights: Tensor | None = None,
+        batch: tuple[Tensor, Tensor] | None = None,
     ) -> Gradient:
-        """Return the gradient on a device's minibatch `number`, without changing the device."""
+        """Return the gradient on a device's minibatch `number`, without changing the device.
+
+        An `objective`, `weights` or a `batch` take the place of the device's own.
+        """
         which = minibatch(sampler, device, number, time)
         row = self._rows.weights[device] if weights is None else quick(weights)
-        if self._dense and self._has_dense_gradient and objective is None:
+        offsets = np.empty(0) if objective else self._task.offsets(sampler.holdings, device, time)
+        if self._dense and self._has_dense_gradient and not (objective or batch):
             values = torch.empty(self._task.layout.size, dtype=self._tensors[0].dtype)
-            offsets = self._task.offsets(sampler.holdings, device, time)
             self._dense.gradient(row, which, offsets, values.numpy())
-            return Gradient(values, self.trained)
-        batch, objective = self.batch(which), objective or self.loss_of(device, time, sampler)
-        began, counters = thread_time(), self._rows.counters[device]
+            gradient = Gradient(values, self.trained)
+        else:
+            given = batch or self.batch(which), objective or self.loss_with(offsets)
+            gradient = self._by_autograd(device, number, row, *given)
+        if self._account:
+            self._account.gradients[device] += 1
+            self._add_noise(gradient.values, device, number, sampler)
+        return gradient
+
+    def _by_autograd(
+        self, device: int, number: int, row: Any, batch: tuple[Tensor, Tensor], objective: StepLoss
+    ) -> Gradient:
+        task, counters = self._task, self._rows.counters[device]
+        at_once, began = self._works_at_once, thread_time()
         with self._modules.one(training=True) as module, self.seeded("forward", device, number):
-            gradient = module.gradient(row, counters, batch, objective)
+            if task.privacy:
+                module.load(row, counters)
+                total = clipped_sum(
+                    module, task.layout, batch, objective, task.privacy.clip, at_once
+                )
+                gradient = Gradient(total, self.trained)
+            else:
+                gradient = module.gradient(row, counters, batch, objective)
         self.gains_from_threads &= thread_time() - began > SHORTEST_SHARED_STEP
         return gradient
+
+    def _add_noise(self, total: Tensor, device: int, number: int, sampler: Sampler) -> None:
+        """Turn a sum of clipped gradients into DP-SGD's, which has the expected size as divisor."""
+        task = self._task
+        assert task.privacy
+        generator = torch.Generator(self._hardware.place)
+        generator.manual_seed(task.streams.key("privacy", device, number))
+        deviation = task.privacy.noise * task.privacy.clip
+        for slot in task.layout.trained:
+            slot.view(total).add_(
+                total.new_empty(slot.shape).normal_(0, deviation, generator=generator)
+            )
+        total /= min(sampler.batch_size, int(sampler.holdings.size[device]))
 
     def batch(self, which: Array) -> tuple[Tensor, Tensor]:
         return self._hardware.batch(self._task.data.train, which, self._task.settings.dtype)
 
-    def loss_of(self, device: int, time: int, sampler: Sampler) -> StepLoss:
-        """Return `learning.loss` as a device has it at a time."""
-        task, offsets = self._task, self._task.offsets(sampler.holdings, device, time)
+    def loss_with(self, offsets: Floats) -> StepLoss:
+        """Return `learning.loss` for a device that adds these to its logits, or none."""
+        task = self._task
 
         def loss(outputs: Tensor, targets: Tensor, _: Tensor) -> Tensor:
             if len(offsets):
@@ -147,6 +190,9 @@ class GeneralExecutor(Executor):
 
     def outputs(self, device: int, weights: Tensor, inputs: Tensor) -> Iterator[Any]:
         """Yield what any weights make of batches of inputs, with the device's integer buffers."""
+        if self._dense and self._task.layout.is_packed:
+            yield torch.from_numpy(self._dense.outputs(quick(weights.contiguous()), quick(inputs)))
+            return
         size = 10 * EVALUATION_BATCH if self._task.layout.widths else EVALUATION_BATCH
         with self.seeded("evaluation", device):
             yield from self._modules.outputs(weights, self._tensors[3][device], inputs.split(size))

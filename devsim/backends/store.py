@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from torch import Tensor, nn
 
+from devsim.backends.account import Account
 from devsim.backends.cpu import Cpu
 from devsim.backends.dense import DenseExecutor, takes_whole_steps
 from devsim.backends.executor import Executor, Predictor, Rows, is_finite
@@ -76,13 +77,14 @@ class ModelStore:
             state.get_or_create(START, self._first_row)
         self.steps_taken = state.zeros("models/steps taken", size)
         self.accepted = state.zeros("models/accepted", size)
+        self.account = Account(task.privacy, task.sampler, state) if task.privacy else None
         self.watchers: list[Watcher] = []
         self.hardware = self.gpu or Cpu()
         self._predictors: WeakKeyDictionary[Samples, Predictor] = WeakKeyDictionary()
 
     @cached_property
     def general(self) -> GeneralExecutor:
-        return GeneralExecutor(self.task, self.rows, self.hardware)
+        return GeneralExecutor(self.task, self.rows, self.hardware, self.account)
 
     @cached_property
     def executor(self) -> Executor:
@@ -93,8 +95,12 @@ class ModelStore:
         """A run that changes its protocol or optimiser may need its rows in the other order."""
         task = self.task
         was_packed = self._state.get_or_create("models/is packed", lambda: np.ones(1, np.bool_))
+        self.reordering: Array | None = None
+        """If they were reordered: the old column of each new one."""
         if was_packed[0] != task.layout.is_packed:
-            columns = task.layout.columns_in(task.laid_out(bool(was_packed[0])).layout)
+            self.reordering = columns = task.layout.columns_in(
+                task.laid_out(bool(was_packed[0])).layout
+            )
             for name, rows in self._state.inherited("").items():
                 if name.endswith(ROW_ARRAYS):
                     for row in rows.reshape(-1, rows.shape[-1]):
@@ -176,7 +182,7 @@ class ModelStore:
         take()
         if held_out is not None and accept:
             after = self.losses(held_out, devices)
-            better = self._are_finite(devices) & (after <= losses[devices] - accept.tolerance)
+            better = self.are_finite(devices) & (after <= losses[devices] - accept.tolerance)
             losses[devices[better]] = after[better]
             self.accepted[devices] += better
             worse = np.flatnonzero(~better)
@@ -184,9 +190,9 @@ class ModelStore:
                 array[self.put(devices[worse])] = old[self.put(worse)]
         for watcher in self.watchers:
             watcher(steps, on_host(self.weights[self.put(devices)] - before[0]))
-        return self._are_finite(devices)
+        return self.are_finite(devices)
 
-    def _are_finite(self, devices: Array) -> Array:
+    def are_finite(self, devices: Array) -> Array:
         return np.array([is_finite(self.weights[device]) for device in devices])
 
     def is_finite(self, device: int, time: int) -> bool:

@@ -1,9 +1,9 @@
 """`me`, over a row of the store."""
 
 import bisect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,16 +11,17 @@ from torch import Generator, Tensor
 from torch.autograd.graph import increment_version
 
 from devsim.backends.device_state import CheckedState
-from devsim.backends.modules import Gradient
+from devsim.backends.distances import distances
+from devsim.backends.modules import Gradient, StepLoss
 from devsim.backends.pairs import contact_key
 from devsim.backends.population import Population
-from devsim.core.arrays import Floats
+from devsim.core.arrays import Array, Floats
 from devsim.core.time import SECOND, Duration
 from devsim.learning.holdings import arrived
 from devsim.learning.minibatches import minibatch
 from devsim.learning.objectives import main_output
 from devsim.protocols.partial import Partial
-from devsim.protocols.view import Me, Peer
+from devsim.protocols.view import Attacker, Distances, Peer
 
 
 class Shared:
@@ -32,14 +33,23 @@ class Shared:
         self.place = models.hardware.place if models else torch.device("cpu")
         self.slots = models.task.layout.tensors if models else []
         self.frozen = models.task.layout.frozen if models else []
-        is_timed = models and len(models.task.holdings.arrivals)
-        everyone = np.arange(population.size)
-        self._counts: list[int] = [] if is_timed else population.sample_counts(everyone, 0).tolist()
+        self.is_packed = bool(models and models.task.layout.is_packed)
+        self._is_timed = models and len(models.task.holdings.arrivals) and not models.account
 
     def sample_count(self, device: int, time: int) -> int:
-        if self._counts:
-            return self._counts[device]
-        return arrived(self.population.models.task.holdings, device, time)
+        if self._is_timed:
+            return arrived(self.population.models.task.holdings, device, time)
+        return self._counts[device]
+
+    @cached_property
+    def _counts(self) -> list[int]:
+        return [*map(int, self.population.sample_counts(np.arange(self.population.size), 0))]
+
+    @cached_property
+    def origin(self) -> Tensor:
+        """The parameters from which distances are taken."""
+        start = 0 * self.trained if self.common_start is None else self.common_start
+        return start[: self.population.models.task.layout.parameter_count]
 
     @cached_property
     def sent_places(self) -> Tensor:
@@ -76,11 +86,18 @@ class Named(dict[str, Tensor]):
             self[name] = values
 
 
-class View(Me):
+class Poisoned(NamedTuple):
+    """What an attacker trains on in one step."""
+
+    batch: tuple[Tensor, Tensor]
+    offsets: Floats
+
+
+class View(Attacker):
     __slots__ = (
-        "_generator", "_population", "_shared", "_state", "as_peer", "attributes", "chosen_weight",
-        "contact", "copy", "differentiable", "event", "id", "index", "own", "row",
-        "timers", "uncounted_steps",
+        "_generator", "_is_attacking", "_offsets", "_population", "_shared", "_state", "as_peer",
+        "attributes", "chosen_weight", "contact", "copy", "differentiable", "event", "id", "index",
+        "own", "parts", "poisoned", "row", "seen_models", "timers", "uncounted_steps",
     )  # fmt: skip
 
     def __init__(self, shared: Shared, index: int, state: Mapping[str, Any], own: dict[str, Any]):
@@ -103,6 +120,22 @@ class View(Me):
         self.differentiable: Tensor | None = None
         self.copy: tuple[int, Tensor] | None = None
         self._generator: tuple[object, Generator] | None = None
+        self.parts: dict[str, dict[str, Any]] = {}
+        """The state of its attack and of each defence."""
+        self.seen_models: dict[str, Tensor] | None = None
+        self.poisoned: Callable[[int, int], Poisoned | None] | None = None
+        """Takes the number and time of a step, on a device that may alter its samples."""
+        self._is_attacking = False
+        self._offsets: Floats | None = None
+
+    def enter(self, event: tuple[str, int, int], part: str, is_attack: bool) -> Any:
+        """Begin a hook of one of `parts`. Return what `leave` restores."""
+        outer = self.event, self._state, self._is_attacking, self._generator
+        self.event, self._state, self._is_attacking = event, self.parts[part], is_attack
+        return outer
+
+    def leave(self, outer: Any) -> None:
+        self.event, self._state, self._is_attacking, self._generator = outer
 
     def __repr__(self) -> str:
         return f"<Device {self.id!r} at {self.now:g} s>"
@@ -135,6 +168,8 @@ class View(Me):
             )
 
     def named(self, flat: Tensor) -> dict[str, Tensor]:
+        if self._shared.is_packed:
+            return Named({slot.name: slot.view(flat) for slot in self._shared.slots})
         return Named({s.name: flat[s.columns].view(s.shape) for s in self._shared.slots})
 
     @property
@@ -153,8 +188,26 @@ class View(Me):
     @property
     def class_counts(self) -> Tensor:
         task = self._population.models.task
-        counts = task.class_counts(task.holdings, self.index, self.event[1])
-        return torch.as_tensor(counts, device=self._shared.place)
+        count = task.true_counts if self._is_attacking else task.class_counts
+        return torch.tensor(
+            count(task.holdings, self.index, self.event[1]), device=self._shared.place
+        )
+
+    @property
+    def classes(self) -> int:
+        if (objective := self._population.models.task.objective).kind != "classes":
+            raise TypeError(f"the targets are {objective.kind}, and not classes")
+        return objective.outputs
+
+    @property
+    def seen(self) -> dict[str, Tensor]:
+        if self.seen_models is None or not self._is_attacking:
+            raise TypeError("only the hooks of an attack have me.seen")
+        return self.seen_models
+
+    @property
+    def end(self) -> float:
+        return self._population.network.end / SECOND
 
     @property
     def now(self) -> float:
@@ -167,6 +220,8 @@ class View(Me):
 
     @property
     def sample_count(self) -> int:
+        if self._is_attacking:
+            return arrived(self._population.models.task.holdings, self.index, self.event[1])
         return self._shared.sample_count(self.index, self.event[1])
 
     @property
@@ -203,15 +258,29 @@ class View(Me):
 
     @property
     def data(self) -> tuple[Tensor, Tensor]:
+        return self._read(self._population.models.task.holdings.of(self.index, self.event[1]))
+
+    def some_data(self, count: int) -> tuple[Tensor, Tensor]:
+        held = self._population.models.task.holdings.of(self.index, self.event[1])
+        return self._read(
+            held if count >= len(held) else held[np.arange(count) * len(held) // count]
+        )
+
+    def _read(self, samples: Array) -> tuple[Tensor, Tensor]:
         models = self._population.models
-        return models.general.batch(models.task.holdings.of(self.index, self.event[1]))
+        if models.account and not self._is_attacking:
+            raise TypeError(
+                "under learning.privacy a hook cannot read samples, since epsilon would not "
+                "account for it. me.gradient_at and me.take_step are accounted for"
+            )
+        return models.general.batch(samples)
 
     @property
     def validation(self) -> tuple[Tensor, Tensor]:
         models = self._population.models
         if (own := models.task.own("validation")) is None:
             raise TypeError("devices have no validation samples. Set learning.partition.validation")
-        return models.general.batch(own[1].of(self.index, self.event[1]))
+        return self._read(own[1].of(self.index, self.event[1]))
 
     def evaluate(self, weights: Tensor, samples: tuple[Tensor, Tensor] | None = None) -> float:
         inputs, targets = samples or self.data
@@ -221,27 +290,60 @@ class View(Me):
             total += len(own) * float(self.learning_loss(outputs, own))
         return total / start if start else float("nan")
 
+    def distances(self, weights: Tensor, own: Tensor | None = None) -> Distances:
+        own = self.row if own is None else self._as_row(own)
+        return distances(own, self._as_row(weights), self._shared.origin)
+
+    def _as_row(self, weights: Tensor) -> Tensor:
+        self.check_flat(weights, "the weights")
+        return weights.detach().to(self.row.dtype).contiguous()
+
     def predict(self, weights: Tensor, inputs: Tensor) -> Tensor:
         return torch.cat([*map(main_output, self._outputs(weights, inputs))])
 
     def _outputs(self, weights: Tensor, inputs: Tensor) -> list[Any]:
-        self.check_flat(weights, "the weights")
-        return [*self._population.models.general.outputs(self.index, weights.detach(), inputs)]
+        return [*self._population.models.general.outputs(self.index, self._as_row(weights), inputs)]
 
     @property
     def batch(self) -> tuple[Tensor, Tensor]:
         if not (step := self._step()):
             raise TypeError("only the hooks of a step have a minibatch. Use me.data")
-        models = self._population.models
-        return models.general.batch(minibatch(models.task.sampler, self.index, *step))
+        if self.poisoned and (poisoned := self.poisoned(*step)):
+            return poisoned.batch
+        return self._read(minibatch(self._population.models.task.sampler, self.index, *step))
 
     def gradient_at(self, weights: Tensor) -> Tensor:
-        self.check_flat(weights, "the weights")
-        if not self.sample_count:
+        at = self._as_row(weights)
+        if not self._has_samples():
             raise ValueError("a device with no samples has no gradient. Check me.sample_count")
-        models, at = self._population.models, weights.detach().to(self.row.dtype).contiguous()
-        step = self._step() or (self._next_minibatch(), self.event[1])
-        return models.general.gradient(self.index, *step, models.task.sampler, None, at).values
+        if not self.can_pay():
+            return torch.zeros_like(self.row)
+        # The account assumes a new minibatch and new noise for each gradient.
+        step = None if self._population.models.account else self._step()
+        return self.gradient_on(*step or (self._next_minibatch(), self.event[1]), None, at).values
+
+    def gradient_on(
+        self, number: int, time: int, objective: StepLoss | None = None, at: Tensor | None = None
+    ) -> Gradient:
+        """Return the gradient on a minibatch, as the device's attack leaves it."""
+        models = self._population.models
+        step = self.index, number, time, models.task.sampler
+        if not (self.poisoned and (poisoned := self.poisoned(number, time))):
+            return models.general.gradient(*step, objective, at)
+        self._offsets = poisoned.offsets
+        try:
+            objective = objective or models.general.loss_with(poisoned.offsets)
+            return models.general.gradient(*step, objective, at, poisoned.batch)
+        finally:
+            self._offsets = None
+
+    def _has_samples(self) -> bool:
+        task = self._population.models.task
+        return bool(task.holdings.size[self.index] if task.privacy else self.sample_count)
+
+    def can_pay(self) -> bool:
+        """Whether one more gradient stays within the target for epsilon."""
+        return not (account := self._population.models.account) or account.can_pay(self.index)
 
     def take_step(self, gradient: Tensor | None = None) -> None:
         models = self._population.models
@@ -254,8 +356,8 @@ class View(Me):
         if gradient is not None:
             self.check_flat(gradient, "the gradient")
             found = Gradient(gradient.detach().to(self.row.dtype).contiguous(), general.trained)
-        elif self.sample_count:
-            found = general.gradient(self.index, number, self.event[1], models.task.sampler)
+        elif self._has_samples() and self.can_pay():
+            found = self.gradient_on(number, self.event[1])
         else:
             return
         general.apply(self.index, number, found, self.lr)
@@ -278,8 +380,9 @@ class View(Me):
 
     def learning_loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         models = self._population.models
-        loss = models.general.loss_of(self.index, self.event[1], models.task.sampler)
-        return loss(outputs, targets, self.weights)
+        if (offsets := self._offsets) is None:
+            offsets = models.task.offsets(models.task.holdings, self.index, self.event[1])
+        return models.general.loss_with(offsets)(outputs, targets, self.weights)
 
     def wake_in(self, delay: float | str) -> None:
         if not (length := Duration.parse(delay)):

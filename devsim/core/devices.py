@@ -62,7 +62,13 @@ class Groups(NamedTuple):
 
     named: Mapping[str, Array]
     is_relay: Array
+    is_attacker: Array
 
     @classmethod
     def none(cls, devices: int) -> "Groups":
-        return cls({}, np.zeros(devices, np.bool_))
+        return cls({}, *np.zeros((2, devices), np.bool_))
+
+    @property
+    def is_counted(self) -> Array:
+        """Whether each is in the means over devices."""
+        return ~(self.is_relay | self.is_attacker)

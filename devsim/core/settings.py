@@ -52,6 +52,15 @@ OneOrMore = BeforeValidator(
 )
 """Lets a list of one be written without its brackets."""
 
+
+def in_turn(family: Any) -> BeforeValidator:
+    """Let a list of components be written as one, or as null for none."""
+    return BeforeValidator(
+        lambda given: given if isinstance(given, list | tuple) else [given] * (given is not None),
+        json_schema_input_type=list[family] | family | None,
+    )
+
+
 Seed = Annotated[
     int | None, Field(description="Give every replicate the same draw, made with this seed.")
 ]

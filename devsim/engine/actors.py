@@ -31,9 +31,7 @@ class Actors:
         self._population, self._timeline, self._work = population, timeline, work
         learns = population.has_models
         self._steps: list[int] = population.models.task.steps_per_tick.tolist() if learns else []
-        self._has_data_from = (
-            population.models.task.holdings.first_arrivals().tolist() if learns else []
-        )
+        self._has_data_from = population.models.task.first_steps.tolist() if learns else []
 
     def start(self) -> float:
         """Start a clock for each device that has data. Return their steps per nanosecond."""

@@ -36,7 +36,7 @@ class Reading(NamedTuple):
 
     @classmethod
     def mean_of(cls, metric: str, devices: Floats) -> Self:
-        """Return the mean of a number for each device, apart from relays and those with NaN."""
+        """Return the mean of a number for each device, apart from relays, attackers and NaN."""
         return cls(metric, float(np.mean(devices)), np.asarray(devices, np.float64), True)
 
 
@@ -124,18 +124,18 @@ MISSING = "_missing"
 
 
 def by_group(reading: Reading, groups: Groups) -> Iterator[Reading]:
-    """Yield a mean without relays or missing values, the count of those, and each group's mean."""
+    """Yield the mean of the devices that count, how many lack a value, and each group's mean."""
     if not reading.is_mean or (values := reading.devices) is None:
         yield reading
         return
-    is_known, is_relay = ~np.isnan(values), groups.is_relay
-    if (counted := is_known & ~is_relay).all():
+    is_known, counts = ~np.isnan(values), groups.is_counted
+    if (counted := is_known & counts).all():
         yield reading
     elif counted.any():
         yield Reading(
             reading.metric, float(values[counted].mean()), np.where(counted, values, np.nan)
         )
-    if missing := np.count_nonzero(~is_known & ~is_relay):
+    if missing := np.count_nonzero(~is_known & counts):
         yield Reading(reading.metric + MISSING, float(missing))
     for name, members in groups.named.items():
         if (members & is_known).any():

@@ -13,6 +13,7 @@ from devsim.core.devices import Groups
 from devsim.core.errors import InputError, suggest
 from devsim.core.settings import OneOrMore, Settings, added_later
 from devsim.core.streams import Streams
+from devsim.diffusion.spreading import widest
 
 
 class Selector(Settings):
@@ -35,6 +36,8 @@ class Selector(Settings):
     """This share of them, drawn at random. A larger share includes a smaller one."""
     highest_degree: PositiveInt | None = None
     """This many of them, with the most neighbours over the whole window."""
+    widest_influence: PositiveInt | None = added_later(None)
+    """This many of them, whose influence together spreads furthest, as `devsim mixing` lists."""
 
     @model_validator(mode="before")
     @classmethod
@@ -64,6 +67,10 @@ class Selector(Settings):
             chosen = _top(chosen, luck, round(self.share * chosen.sum()))
         if self.highest_degree:
             chosen = _top(chosen, network.degrees(), self.highest_degree)
+        if self.widest_influence:
+            chosen = np.isin(
+                np.arange(network.size), widest(network, chosen, self.widest_influence)
+            )
         return chosen
 
 

@@ -49,4 +49,4 @@ class Status:
         if self._counts_energy:
             population.counter("energy")[0] = np.sum(self.spent)
         if self._counts_online:
-            population.counter(ONLINE)[0] = np.sum(population.online & ~population.groups.is_relay)
+            population.counter(ONLINE)[0] = np.sum(population.online & population.groups.is_counted)

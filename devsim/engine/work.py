@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from devsim.backends.accelerators import Accelerator
-from devsim.backends.population import Population
 from devsim.backends.runner import Runner
 from devsim.contacts.network import Block
-from devsim.core.arrays import Indices, Integers, Times, kernel
+from devsim.core.arrays import Array, Indices, Integers, Times, kernel
 from devsim.learning.minibatches import Steps
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ class WorkQueue:
         if not steps:
             return sum(map(runner.merge, contacts or finished))
         sent = done = 0
-        for own_steps, merges in stages(steps, Block.join(contacts or finished), self._population):
+        for own_steps, merges in stages(steps, Block.join(contacts or finished), runner):
             if own_steps:
                 runner.train(own_steps)
             sent += runner.merge(merges) if merges else 0
@@ -81,18 +80,18 @@ class ImmediateWork(WorkQueue):
         self._hooks = runner
 
     def step(self, device: int, time: int, number: int) -> None:
-        self._hooks.step(device, time, number)
+        self._hooks.steps.take(device, time, number)
         self._population.counter("train_steps")[0] += 1
 
     def begin_step(self, device: int, time: int, number: int) -> None:
-        self._hooks.begin_step(device, time, number)
+        self._hooks.steps.begin(device, time, number)
 
     def end_step(self, device: int, time: int, number: int) -> None:
-        self._hooks.end_step(device, time, number)
+        self._hooks.steps.end(device, time, number)
         self._population.counter("train_steps")[0] += 1
 
     def drop_step(self, device: int) -> None:
-        self._hooks.drop_step(device)
+        self._hooks.steps.drop(device)
 
     def open(self, first: int, second: int, time: int) -> int | None:
         return self._hooks.open(first, second, time)
@@ -101,7 +100,7 @@ class ImmediateWork(WorkQueue):
         self._hooks.finish(first, second, began, time, succeeded)
 
 
-def stages(steps: Steps, merges: Block, population: Population) -> Iterator[tuple[Steps, Block]]:
+def stages(steps: Steps, merges: Block, runner: Runner) -> Iterator[tuple[Steps, Block]]:
     """Yield steps, sorted by device, in which devices are independent, and the merges that follow.
 
     Levels with no merge between them form one stage, so a device's row stays in cache for all
@@ -109,7 +108,7 @@ def stages(steps: Steps, merges: Block, population: Population) -> Iterator[tupl
     """
     step_levels, merge_levels = levels(
         steps.time, steps.device, merges.time, merges.first, merges.second,
-        population.size, population.protocol.acts_on_many,
+        runner.reads_all, runner.population.protocol.acts_on_many,
     )  # fmt: skip
     ends, merge_stage = np.unique(merge_levels, return_inverse=True)
     step_stage = ends.searchsorted(step_levels)
@@ -130,11 +129,11 @@ def levels(
     time: Times,
     first: Indices,
     second: Indices,
-    devices: int,
+    reads_all: Array,
     whole_instants: bool,
 ) -> tuple[Integers, Integers]:
     """A step is one level above its device. A merge lifts its devices to the higher of theirs."""
-    level = np.zeros(devices, np.int64)
+    level = np.zeros(len(reads_all), np.int64)
     step_levels, merge_levels = np.empty(len(step_time), np.int64), np.empty(len(time), np.int64)
     start = step = 0
     while start < len(time) or step < len(step_time):
@@ -146,6 +145,8 @@ def levels(
         stop, highest = start + 1, 0
         while whole_instants and stop < len(time) and time[stop] == time[start]:
             stop += 1
+        if reads_all[first[start]] or reads_all[second[start]]:
+            level[:] = level.max()
         for k in range(start, stop):
             highest = max(highest, level[first[k]], level[second[k]])
         for k in range(start, stop):

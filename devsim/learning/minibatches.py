@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from devsim.core.arrays import Array, Indices, Integers, Times, kernel
-from devsim.core.streams import subkey
+from devsim.core.streams import subkey, uniform
 from devsim.learning.holdings import Holdings, arrived
 
 
@@ -33,6 +33,15 @@ class Sampler(NamedTuple):
     holdings: Holdings
     batch_size: int
     key: int
+    is_poisson: bool = False
+    """Whether each sample joins a minibatch by chance, as differential privacy needs."""
+
+
+@kernel
+def sampling_rate(sampler: Sampler, device: int) -> float:
+    """Return that chance. It counts samples that are yet to arrive, so that it never changes."""
+    held = sampler.holdings.size[device]
+    return min(sampler.batch_size / held, 1.0) if held else 0.0
 
 
 @kernel
@@ -43,8 +52,12 @@ def minibatch(sampler: Sampler, device: int, number: int, time: int) -> Integers
     gradient as it is and gives BatchNorm the two rows that it needs.
     """
     held, start = arrived(sampler.holdings, device, time), sampler.holdings.start[device]
-    count = min(sampler.batch_size, held)
     key = subkey(subkey(sampler.key, device), number)
+    if sampler.is_poisson:
+        rate = sampling_rate(sampler, device)
+        joined = np.array([start + k for k in range(held) if uniform(key, k) < rate])
+        return sampler.holdings.pool[joined]  # type: ignore[no-any-return]
+    count = min(sampler.batch_size, held)
     taken = np.zeros(min(held, count * count), np.bool_)  # By remainder: all could be millions.
     chosen = np.empty(min(sampler.batch_size, max(held, 2)), np.int64)
     for k in range(count):

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax
 
 from devsim.core.arrays import Array, Floats, kernel
 from devsim.core.errors import InputError
@@ -110,6 +111,14 @@ class Objective(ABC):
         )
         return Predictions(predicted, true, loss, everything)
 
+    @abstractmethod
+    def sample_losses(self, outputs: Array, targets: Array) -> tuple[Floats, Array]:
+        """Return each sample's loss, given `Predictions.whole`, and its class or else 0."""
+
+    def knowing_nothing(self, targets: Array, whole: bool) -> Predictions:
+        """Return the predictions of a model whose outputs are all zero."""
+        return self.predictions([np.zeros((len(targets), *self.output_shape))], targets, whole)
+
     def _as_array(self, outputs: Floats) -> Floats:
         return np.asarray(self.shaped(outputs))
 
@@ -195,6 +204,15 @@ class Classes(Objective):
         counted = targets != IGNORED if self.is_per_token else slice(None)
         return predicted[counted], targets[counted], loss
 
+    def sample_losses(self, outputs: Array, targets: Array) -> tuple[Floats, Array]:
+        shares = log_softmax(outputs.astype(np.float64), axis=-1)
+        losses = -np.take_along_axis(shares, targets.clip(0)[..., None], -1)[..., 0]
+        if not self.is_per_token:
+            return losses, targets
+        counted = (targets != IGNORED).reshape(len(targets), -1)
+        sums = (losses.reshape(counted.shape) * counted).sum(1)
+        return sums / counted.sum(1).clip(1), np.zeros(len(targets))
+
 
 @kernel
 def _classify(logits: Floats, labels: Array) -> tuple[Array, float]:
@@ -232,6 +250,11 @@ class Labels(Objective):
         with np.errstate(invalid="ignore"):
             return logits > 0, true, float(np.logaddexp(0, np.where(true, -logits, logits)).sum())
 
+    def sample_losses(self, outputs: Array, targets: Array) -> tuple[Floats, Array]:
+        losses = np.logaddexp(0, np.where(targets > 0, -outputs, outputs).astype(np.float64))
+        labels = targets.ravel() if self.outputs == 1 else np.zeros(len(targets))
+        return losses.reshape(len(losses), -1).sum(1), labels
+
 
 class Values(Objective):
     kind = "values"
@@ -257,3 +280,7 @@ class Values(Objective):
         predicted, true = (self.in_units(a).reshape(len(a), -1) for a in (outputs, targets))
         with np.errstate(over="ignore"):
             return predicted, true, float(np.square(outputs - targets).sum())
+
+    def sample_losses(self, outputs: Array, targets: Array) -> tuple[Floats, Array]:
+        errors = ((outputs - targets) / self.deviation).reshape(len(outputs), -1)
+        return np.square(errors).sum(1), np.zeros(len(targets))

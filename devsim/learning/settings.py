@@ -15,6 +15,7 @@ from devsim.learning.losses import CrossEntropy, Loss
 from devsim.learning.models import Mlp, Model
 from devsim.learning.optimizers import Optimizer, Sgd
 from devsim.learning.partitions import ByOwner, Iid, Partition
+from devsim.learning.privacy import Privacy
 
 
 class Accept(Settings):
@@ -60,6 +61,8 @@ class Learning(Settings):
     """Put each sample through a frozen backbone only once. Hooks then get features as inputs."""
     accept: Accept | None = None
     """Undo steps that do not help."""
+    privacy: Privacy | None = added_later(None)
+    """Train with differential privacy."""
     dtype: Literal["float32", "float64"] = "float32"
     """The precision of the weights."""
     tf32: bool = False

@@ -11,6 +11,7 @@ from devsim.contacts.network import Network
 from devsim.core.arrays import Array, Floats, Integers, Times
 from devsim.core.code import Code
 from devsim.core.devices import ByDevice
+from devsim.core.errors import InputError
 from devsim.core.fingerprint import fingerprint
 from devsim.core.places import cache
 from devsim.core.seeding import may_draw
@@ -53,7 +54,8 @@ class Task:
         is_relay = np.zeros(self.devices, np.bool_) if is_relay is None else is_relay
         self._splits = Splits(settings, self.objective, network, streams, is_relay)
         self.pool, self.holdings = self._splits.pool, self._splits.holdings
-        self.sampler = Sampler(self.holdings, settings.batch_size, streams.key("minibatches"))
+        self.privacy, key = settings.privacy, streams.key("minibatches")
+        self.sampler = Sampler(self.holdings, settings.batch_size, key, bool(self.privacy))
         self.architecture = Architecture(settings, self.objective)
         self.new_module, self.set_mode = self.architecture.new_module, self.architecture.set_mode
         self.notes = [*self.objective.data.notes, *self._splits.notes]
@@ -207,8 +209,41 @@ class Task:
     def class_counts(self, holdings: Holdings, device: int, time: int) -> Floats:
         if self.objective.kind != "classes":
             raise TypeError(f"the targets are {self.objective.kind}, and not classes")
+        if self.privacy:
+            is_pooled = len(holdings.size) < self.devices
+            return np.asarray(self._released.sum(0) if is_pooled else self._released[device])
+        return self.true_counts(holdings, device, time)
+
+    def true_counts(self, holdings: Holdings, device: int, time: int) -> Floats:
         labels = self.data.train.targets.reshape(len(self.data.train), -1)
         return class_counts(holdings, labels, device, time, self.objective.outputs)
+
+    def sample_counts(self, devices: Array, times: Array | int) -> Array:
+        """Return how many samples devices say that they have by these times."""
+        if not self.privacy:
+            return self.holdings.counts(devices, times)
+        return np.asarray(np.maximum(self._released[devices].sum(-1), self.trains[devices]), int)
+
+    @cached_property
+    def _released(self) -> Floats:
+        """Each device's noisy counts by class, or its one count. One sample changes them by 1."""
+        if not (self.privacy and (deviation := self.privacy.count_noise)):
+            raise InputError(
+                "Numbers of samples are private. Pay for them with learning.privacy.count_noise"
+            )
+        counts = self.holdings.size[:, None]
+        if self.objective.kind == "classes" and not self.objective.target_shape:
+            counts = np.array([self.true_counts(self.holdings, k, 0) for k in range(self.devices)])
+        noisy = (
+            counts + self.streams.generator("counts").normal(0, deviation, counts.shape)
+        ).round()
+        # A count that noise alone could explain is more likely to be of an absent class.
+        return np.where((noisy > 2 * deviation) & self.trains[:, None], noisy, 0)
+
+    @property
+    def first_steps(self) -> Times:
+        """From when each device can train. When its first sample arrives is private."""
+        return 0 * self.holdings.size if self.privacy else self.holdings.first_arrivals()
 
     def offsets(self, holdings: Holdings, device: int, time: int) -> Floats:
         """Return what a device adds to its logits in training. Most losses add none."""

@@ -1,3 +1,12 @@
 """What is measured. Importing a file registers its kinds."""
 
-from devsim.probes import evaluation, influence, ipr, residual, variance  # noqa: F401
+from devsim.probes import (  # noqa: F401
+    attack,
+    epsilon,
+    evaluation,
+    influence,
+    ipr,
+    membership,
+    residual,
+    variance,
+)

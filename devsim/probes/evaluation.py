@@ -86,11 +86,20 @@ class Scoring(Probe):
             places = [own[1].of(device) for device in range(population.size)]
             places = [one[Samples.places(len(one), self.test_samples, random)] for one in places]
             found = models.measure_own(own[0], places, read, whole)
-            found = [one if len(held) else nothing for one, held in zip(found, places, strict=True)]
+            source, found = (
+                own[0],
+                [one if len(held) else nothing for one, held in zip(found, places, strict=True)],
+            )
         else:
             samples = own[0][np.sort(own[1].pool)] if own else task.data.test
-            samples = samples.some(self.test_samples, random)
-            found = models.measure(samples, np.arange(population.size), read, whole)
+            source = samples.some(self.test_samples, random)
+            places = [np.arange(len(source))] * population.size
+            found = models.measure(source, np.arange(population.size), read, whole)
+        if None in found and population.now >= population.attacked_since:
+            found = [  # An attack that breaks a model leaves one that knows nothing.
+                one or read(task.objective.knowing_nothing(source.targets[held], whole))
+                for one, held in zip(found, places, strict=True)
+            ]
         if None in found:
             raise DivergedError(
                 f"The loss of device {population.network.ids[found.index(None)]} stopped being "
@@ -118,7 +127,7 @@ class Accuracy(Scoring):
     def read(self, population: Population) -> Iterator[Reading]:
         accuracy, loss = super().read(population)
         yield from (accuracy, loss)
-        counted = population.online & ~population.groups.is_relay
+        counted = population.online & population.groups.is_counted
         if population.counts_online and counted.any() and accuracy.devices is not None:
             yield Reading("accuracy_online", float(accuracy.devices[counted].mean()))
 

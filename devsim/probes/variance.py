@@ -31,7 +31,9 @@ class Variance(Probe):
         sums = _on_gpu(models.tensor[:, :count]) if models.gpu else _on_cpu(population, count)
         distance, mean, square = sums / count
         yield Reading.mean_of("variance", distance)
-        yield Reading.mean_of("variance_within", square - mean**2)
+        with np.errstate(all="ignore"):  # An attack can make weights overflow.
+            within = square - mean**2
+        yield Reading.mean_of("variance_within", within)
 
 
 def _on_gpu(rows: "Tensor") -> Floats:

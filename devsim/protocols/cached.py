@@ -27,7 +27,7 @@ class Cached(Protocol):
     max_age: Interval = Duration(2 * HOUR)
     """A model that left its own device longer ago than this is no longer used."""
 
-    needs_models = True
+    needs_models = reads_counts = True
     fixed_size = False
 
     def setup(self, me: Me) -> None:

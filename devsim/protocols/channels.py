@@ -5,10 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import ConfigDict, Field, PositiveFloat, model_validator
 
 from devsim.core.errors import InputError, suggest
-from devsim.core.settings import Component, OneOrMore
+from devsim.core.settings import Component, OneOrMore, in_turn
 from devsim.core.text import is_of_layer
 from devsim.protocols.partial import Partial
 from devsim.protocols.view import Me
@@ -37,13 +37,7 @@ class Channel(Component, ABC):
         """
 
 
-Channels = Annotated[
-    tuple[Channel, ...],
-    BeforeValidator(
-        lambda given: given if isinstance(given, list | tuple) else [given] * (given is not None),
-        json_schema_input_type=list[Channel] | Channel | None,
-    ),
-]
+Channels = Annotated[tuple[Channel, ...], in_turn(Channel)]
 
 
 class Quantise(Channel):

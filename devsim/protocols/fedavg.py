@@ -19,7 +19,7 @@ class FedAvg(Protocol):
     """The time between rounds."""
 
     uses_contacts = False
-    starts_from_one_model = True
+    starts_from_one_model = reads_counts = True
 
     @property
     def round_interval(self) -> int:

@@ -25,6 +25,8 @@ class Opportunistic(TrainsAtContacts):
     pause: Interval = Duration(10 * MINUTE)
     """The time without a contact after which two devices begin a new encounter."""
 
+    reads_counts = True
+
     def problem_with(self, scenario: Any) -> str | None:
         if self.similarity and scenario.learning.loss.targets != "classes":
             return "chooses peers by their classes. For other targets, set its similarity to 0."

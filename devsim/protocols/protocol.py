@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -28,6 +28,14 @@ HOOKS = (
 )  # fmt: skip
 
 
+def refuse_misspelt_hooks(kind: type, hooks: Sequence[str]) -> None:
+    methods = {name: one for name, one in vars(kind).items() if inspect.isfunction(one)}
+    called = {name for method in methods.values() for name in method.__code__.co_names}
+    for name in methods.keys() - called - set(hooks):
+        if name.startswith(("on_", "before_", "after_")) or get_close_matches(name, hooks, 1, 0.85):
+            raise InputError(f"'{name}' is no hook, and is never called. {suggest(name, hooks)}")
+
+
 class Protocol(Component):
     """What one device does. Every hook is optional, and with none this is plain averaging.
 
@@ -42,6 +50,8 @@ class Protocol(Component):
     """Seed the global generators for each call, even if the hooks' own code shows no draw."""
     needs_models: ClassVar[bool] = False
     """Whether it is refused in a run without learning, where `me.weights` is empty."""
+    reads_counts: ClassVar[bool] = False
+    """Whether it uses numbers of samples, which `learning.privacy` must then pay for."""
     uses_contacts: ClassVar[bool] = True
     """If not, contacts are only counted."""
     starts_from_one_model: ClassVar[bool] = False
@@ -51,15 +61,7 @@ class Protocol(Component):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        methods = {name: one for name, one in vars(cls).items() if inspect.isfunction(one)}
-        called = {name for method in methods.values() for name in method.__code__.co_names}
-        for name in methods.keys() - called - set(HOOKS):
-            if name.startswith(("on_", "before_", "after_")) or get_close_matches(
-                name, HOOKS, 1, 0.85
-            ):
-                raise InputError(
-                    f"'{name}' is no hook, and is never called. {suggest(name, HOOKS)}"
-                )
+        refuse_misspelt_hooks(cls, HOOKS)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise TypeError(f"all devices share `self`. Keep '{name}' in me.state")

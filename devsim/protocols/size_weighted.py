@@ -10,7 +10,7 @@ class SizeWeighted(Protocol):
     """Models weigh by the number of samples that their devices hold."""
 
     kind: Literal["size_weighted"] = "size_weighted"
-    needs_models = True
+    needs_models = reads_counts = True
 
     def send(self, me: Me, peer: Peer) -> Message | None:
         return {"weights": me.weights, "samples": me.sample_count}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from devsim.protocols.partial import Partial
 
@@ -19,6 +19,17 @@ class Peer:
 
     id: str
     attributes: Mapping[str, str]
+
+
+class Distances(NamedTuple):
+    """Between the parameters of two models and the common start, or zero if there is none."""
+
+    own: float
+    """From the start to the device's model."""
+    other: float
+    """From the start to the other."""
+    between: float
+    """From the one to the other."""
 
 
 class Me(ABC):
@@ -83,6 +94,16 @@ class Me(ABC):
 
     @property
     @abstractmethod
+    def classes(self) -> int:
+        """How many classes the data set has."""
+
+    @property
+    @abstractmethod
+    def end(self) -> float:
+        """The time in seconds at which the run ends."""
+
+    @property
+    @abstractmethod
     def now(self) -> float:
         """The simulated time in seconds."""
 
@@ -119,6 +140,10 @@ class Me(ABC):
     def data(self) -> tuple[Tensor, Tensor]:
         """A copy of its training samples so far: inputs and targets, as model and loss get them."""
 
+    @abstractmethod
+    def some_data(self, count: int) -> tuple[Tensor, Tensor]:
+        """Return up to `count` evenly spaced samples of `data`, without copying the rest."""
+
     @property
     @abstractmethod
     def validation(self) -> tuple[Tensor, Tensor]:
@@ -128,6 +153,10 @@ class Me(ABC):
     @abstractmethod
     def batch(self) -> tuple[Tensor, Tensor]:
         """During the hooks of a step: its minibatch, as inputs and targets."""
+
+    @abstractmethod
+    def distances(self, weights: Tensor, own: Tensor | None = None) -> Distances:
+        """Return how far any weights are from `own`, by default its model, and from the start."""
 
     @abstractmethod
     def predict(self, weights: Tensor, inputs: Tensor) -> Tensor:
@@ -166,3 +195,17 @@ class Me(ABC):
     @abstractmethod
     def partial(self, tensor: Tensor) -> Partial:
         """Return a tensor as a `Partial`. One shaped like `weights` loses its frozen values."""
+
+
+class Attacker(Me):
+    """`me` in the hooks of an attack."""
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def seen(self) -> dict[str, Tensor]:
+        """The latest model of each honest device that it has met lately, by id, the oldest first.
+
+        In `poison` and `send`, an omniscient attacker has every honest device's present model.
+        """

@@ -163,7 +163,7 @@ def _usual_target(
     means = closing.groupby("variant").mean()
     troubled = runs.loc[runs["status"].isin(["diverged", "failed"]), "variant"]
     sound = means[~means.index.isin(troubled)] if not means.index.isin(troubled).all() else means
-    if measure.is_share:
+    if measure.is_share and higher:
         return max(math.floor(90 * sound.max()), 1) / 100
     best = sound.idxmax() if higher else sound.idxmin()
     start = rows[rows["variant"] == best].groupby("time")["value"].mean().iloc[0]

@@ -14,14 +14,24 @@ _WORDS = {
     "ipr_excess": "excess IPR",
     "ipr": "IPR",
     "train_steps": "training steps",
+    "honest_refused": "honest models refused",
+    "poisoned_accepted": "poisoned models accepted",
+    "attacker_influence": "attackers' influence",
+    "epsilon": "largest epsilon",
+    "membership_auc": "AUC of membership inference",
+    "membership_tpr": "members detected",
 }
 _SAMPLES = {
     "own": " on own test samples",
     "validation": " on validation samples",
     "own_validation": " on own validation samples",
 }
-_SHARES = ("accuracy", "accuracy_online", "f1")
-_LOWER_IS_BETTER = ("ipr", "ipr_excess", "variance", "bytes", "energy")
+_BAD_SHARES = (
+    "backdoor_success", "attacker_influence", "honest_refused", "poisoned_accepted",
+    "membership_auc", "membership_tpr",
+)  # fmt: skip
+_SHARES = ("accuracy", "accuracy_online", "f1", *_BAD_SHARES)
+_LOWER_IS_BETTER = ("ipr", "ipr_excess", "variance", "bytes", "energy", "epsilon", *_BAD_SHARES)
 OTHERS = (*_LOWER_IS_BETTER, "accuracy_online")
 """What can be ranked by, besides the metrics of `evaluation` and of users' probes."""
 
@@ -98,7 +108,7 @@ def higher_is_better(results: Readings, measure: Measure) -> bool:
         if keys["kind"] == measure.kind:
             return bool(keys["higher_is_better"])
     if measure.is_share or measure.kind in _LOWER_IS_BETTER:
-        return measure.is_share
+        return measure.kind not in _LOWER_IS_BETTER
     if measure.kind in Metric.kinds:
         return Metric.parse(measure.kind).higher_is_better
     raise InputError(

@@ -170,6 +170,9 @@ def _problems(results: Readings, metrics: pd.DataFrame) -> Iterator[tuple[str, s
                 variant,
                 f"{problem} With links.wait, they would wait for a busy radio.",
             )
+        if broken := counts.get("devices_not_finite"):
+            problem = f"the models of {broken:,.3g} honest devices ended with weights that are not"
+            yield "broken", variant, f"{problem} finite. They are scored as if they knew nothing."
         if problem := _offline(results, by_metric):
             yield "offline", variant, problem
         read = by_metric.get(main.name) if main else None

@@ -13,7 +13,7 @@ from devsim.scenario.mistakes import Mistake, ScenarioError
 from devsim.scenario.schema import Scenario
 from devsim.scenario.tune import MOST_CANDIDATES, Range
 
-TUNABLE = ("learning", "protocol", "channel", "policy", "groups", "relays")
+TUNABLE = ("learning", "protocol", "channel", "defence", "policy", "groups", "relays")
 LEAST_POINTS = 3
 
 

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
+from devsim.adversaries.attack import Attack
 from devsim.contacts.relays import Place
 from devsim.core.devices import RELAYS
 from devsim.core.errors import InputError
-from devsim.core.settings import Settings, mistake
+from devsim.core.settings import Settings, added_later, mistake
 from devsim.core.time import Interval
 from devsim.engine.interventions import Changes
 from devsim.engine.selectors import Selector
@@ -18,7 +19,7 @@ MOST_GROUPS, MOST_RELAYS = 100, 10_000
 
 OWN_KEYS = (
     "learning.clock", "learning.step_time", "learning.optimizer",
-    "links", "churn", "energy", "policy", "protocol", "channel",
+    "links", "churn", "energy", "policy", "protocol", "channel", "defence",
 )  # fmt: skip
 """Those in which devices can differ."""
 
@@ -48,6 +49,8 @@ class Group(Settings):
     """Who is in it. Each group draws its share independently of the others."""
     set: OwnSettings = Field(default_factory=dict)
     """Their own values of dotted keys. Of two groups that set one key, the later counts."""
+    attack: Attack | None = added_later(None)
+    """What they do to the others. They then stay out of the means over devices."""
 
 
 def _named_well(groups: dict[str, Group]) -> dict[str, Group]:

@@ -11,11 +11,11 @@ from devsim.scenario.changes import changed
 Phase = TypeVar("Phase", bound=Settings)
 
 CHANGEABLE = (
-    "protocol", "channel", "learning.step_time",
+    "protocol", "channel", "defence", "groups", "learning.step_time",
     "policy", "links", "churn", "energy", "probes", "duration", "contacts.timing",
     "learning.optimizer", "learning.clock", "learning.loss", "learning.batch_size",
 )  # fmt: skip
-"""The other keys decided the past, or who and what the devices are."""
+"""The other keys decided the past, or what the devices are."""
 
 
 def changed_mid_run(before: Phase, changes: Mapping[str, Any], learns: bool) -> Phase:
@@ -37,6 +37,8 @@ def changed_from(before: Phase, changes: Mapping[str, Any]) -> Phase:
 
 def _as_if_defaults_were_unwritten(settings: Any) -> Any:
     """A new kind inherits what was written, and a stored scenario has every default written out."""
+    if isinstance(settings, dict):
+        return {name: _as_if_defaults_were_unwritten(value) for name, value in settings.items()}
     if not isinstance(settings, Settings):
         return settings
     copy = settings.model_copy()

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 import devsim.backends.pretrained
 import devsim.probes  # noqa: F401  Registers the built-in kinds.
+from devsim.adversaries.defence import Defence, Defences
 from devsim.contacts.network import Source
 from devsim.core import display
 from devsim.core.devices import RELAYS
@@ -26,10 +27,13 @@ from devsim.scenario import document
 from devsim.scenario.compare import Compare
 from devsim.scenario.groups import UNLIMITED, NamedGroups, Relays
 from devsim.scenario.phases import changed_from, changed_mid_run
+from devsim.scenario.protections import check_adversaries, check_privacy, check_privacy_lasts
 from devsim.scenario.report import ReportSettings
 from devsim.scenario.tune import Tune, Tuning
 
 MOST_INTERVENTIONS = 10_000
+
+_OF_CONTACTS = ("protocol", "channel", "defence")
 
 
 def _named_by_kind(probes: Any) -> Any:
@@ -45,10 +49,17 @@ def _named_by_kind(probes: Any) -> Any:
     }
 
 
+def _has_mixing_weights(protocol: Protocol, channels: Any, defences: Sequence[Defence]) -> bool:
+    replaces = any(defence.defines("replace") for defence in defences)
+    return protocol.has_mixing_weights and not (channels or replaces)
+
+
 def _usual_probes(given: dict[str, Any]) -> dict[str, Probe]:
-    can_follow = given.get("protocol", Average()).has_mixing_weights and not given.get("channel")
+    can_follow = _has_mixing_weights(
+        given.get("protocol", Average()), given.get("channel"), given.get("defence", ())
+    )
     owners = [*given.get("groups", {}).values(), *filter(None, [given.get("relays")])]
-    can_follow &= not any(own.set.get("channel") for own in owners)
+    can_follow &= not any(own.set.get(key) for own in owners for key in ("channel", "defence"))
     kinds = ["ipr"] * can_follow
     if learning := given.get("learning"):
         kinds.append("accuracy" if learning.loss.targets == "classes" else "evaluation")
@@ -74,6 +85,8 @@ class Scenario(Conditions):
     """What two devices do when they meet."""
     channel: Channels = added_later(())
     """What happens to the protocol's messages: one channel, or a list that is applied in turn."""
+    defence: Defences = added_later(())
+    """What a device does before it trusts a model: one defence, or a list applied in turn."""
     groups: NamedGroups = added_later({})
     """Sets of devices by name, with settings and metrics of their own."""
     relays: Relays | None = added_later(None)
@@ -127,6 +140,8 @@ class Scenario(Conditions):
                 f"{protocol} needs simultaneous exchanges, but over these links a device makes "
                 "one at a time. Leave out bandwidth, latency and learning.step_time.",
             )
+        check_adversaries(self)
+        check_privacy(self)
         for name, probe in self.probes.items():
             if problem := self._problem_with(probe):
                 raise mistake(("probes", name), f"The probe '{probe.kind}' {problem}")
@@ -154,9 +169,7 @@ class Scenario(Conditions):
             if not self.learning and any(key.startswith("learning") for key in changes):
                 raise InputError("These keys need a `learning` section in the scenario.")
             if not self.protocol.uses_contacts:  # So that baselines can be compared with the rest.
-                changes = {
-                    k: v for k, v in changes.items() if not k.startswith(("protocol", "channel"))
-                }
+                changes = {k: v for k, v in changes.items() if not k.startswith(_OF_CONTACTS)}
             own = changed_from(own, changes)
         if own.protocol.kind != self.protocol.kind:
             raise InputError(
@@ -184,7 +197,18 @@ class Scenario(Conditions):
     @property
     def has_mixing_weights(self) -> bool:
         """Whether each merge is a weighted mean, which the probe `ipr` can follow."""
-        return self.protocol.has_mixing_weights and not self.channel
+        return _has_mixing_weights(self.protocol, self.channel, self.defence)
+
+    @property
+    def all_probes(self) -> list[Probe]:
+        """Its `probes`, and those that attacks, defences and privacy always bring."""
+        changes = [one.set for one in self.groups.values()] + [
+            self.relays.set if self.relays else {}
+        ]
+        is_exposed = self.defence or any(own.get("defence") for own in changes)
+        kinds = ["attack"] * bool(is_exposed or any(one.attack for one in self.groups.values()))
+        kinds += ["epsilon"] * bool(self.learning and self.learning.privacy)
+        return [*self.probes.values(), *(Probe.parse(k) for k in kinds if k not in self.probes)]
 
     def without_interventions(self) -> Self:
         """Return the settings that a run starts with. Its probes no longer follow defaults."""
@@ -207,6 +231,10 @@ class Scenario(Conditions):
             and after.learning.loss.targets != self.learning.loss.targets
         ):
             raise InputError(f"The new loss must also be one for {self.learning.loss.targets}.")
+        for name, group in self.groups.items():
+            if name not in after.groups or after.groups[name].devices != group.devices:
+                raise InputError(f"Who is in the group '{name}' cannot change. Add another group.")
+        check_privacy_lasts(self, after)
         for name, probe in after.probes.items():
             if probe.needs_mixing_weights and name not in self.probes:
                 raise InputError(
@@ -224,8 +252,8 @@ class Scenario(Conditions):
         if probe.needs_mixing_weights and not self.has_mixing_weights:
             return (
                 "follows one weight for each merge, which the protocol "
-                f"'{self.protocol.kind}' does not have with these settings and channels. Use "
-                "'variance' instead, or give your protocol the hook `mixing_weight`."
+                f"'{self.protocol.kind}' does not have with these settings, channels and "
+                "defences. Use 'variance' instead, or give your protocol the hook `mixing_weight`."
             )
         if probe.needs_impulse and not self.impulse:
             return "follows an impulse. Add `impulse`."

@@ -13,7 +13,7 @@ from devsim.scenario import keys
 log = logging.getLogger(__name__)
 
 _HARMLESS = ("learning.dataset.root", "report.figures")
-_OF_A_METHOD = ("protocol", "channel", "policy", "learning.loss", "learning.optimizer")
+_OF_A_METHOD = ("protocol", "channel", "defence", "policy", "learning.loss", "learning.optimizer")
 
 
 class Suite(Settings):

@@ -21,6 +21,8 @@ from devsim.engine.interventions import Intervention, InterventionEffects
 from devsim.engine.limits import Limits
 from devsim.engine.log import Log
 from devsim.learning.settings import Learning
+from devsim.protocols.fedper import FedPer
+from devsim.protocols.partitioned import Partitioned
 from devsim.protocols.protocol import Protocol
 from devsim.protocols.size_weighted import SizeWeighted
 from devsim.scenario.schema import Scenario
@@ -29,6 +31,7 @@ from devsim.simulation.hardware import Hardware
 
 if TYPE_CHECKING:
     from devsim.backends.gpu.processor import Gpu
+    from devsim.backends.hooks import Parts
     from devsim.backends.store import ModelStore
     from devsim.learning.task import Task
 
@@ -85,7 +88,8 @@ class Setting(NamedTuple):
     def after(self, change: Intervention, whole: Scenario, applied: int) -> Self:
         """Return the setting after one more, which is number `applied` of the scenario's."""
         before, after = self.scenario, self.scenario.after(change)
-        if change.set and (after.contacts, after.duration) != (before.contacts, before.duration):
+        deployed = [(one.contacts, one.duration, one.groups) for one in (before, after)]
+        if change.set and deployed[0] != deployed[1]:
             return self.of(whole, self.streams, applied)
         each, task = self.deployment.settings(after) if change.set else self.each, self.task
         is_pooled = after.protocol.acts_on_many or before.protocol.acts_on_many
@@ -110,7 +114,10 @@ def assemble(
     protocols = each.map(lambda own: _for_network(own.protocol, setting))
     accelerator = _accelerator(setting, protocols, limits := setting.limits, state, hardware)
     with hardware.turn(), own_threads(scenario):
-        models = _models(task, bool(accelerator), state, threads, hardware.gpu) if task else None
+        models = None
+        if task:
+            is_packed = _packs(task, accelerator, setting, state, hardware)
+            models = _models(task.laid_out(is_packed), state, threads, hardware.gpu)
         population = Population(
             effects.network, protocols, effects.groups, models, state, streams, threads
         )
@@ -119,12 +126,10 @@ def assemble(
         else:
             from devsim.backends.hooks import HookRunner
 
-            channels = [(*own.protocol.channels, *own.channel) for own in each.values]
-            runner = HookRunner(population, ByDevice(channels, each.index))
+            runner = HookRunner(population, _parts(setting))
         if feed is None or feed.network is not effects.shuffled:
             feed = ContactFeed(effects.shuffled, population.now + 1)
-        probes = list(scenario.probes.values())
-        engine = Engine(runner, limits, probes, scenario.impulse, effects, feed, log)
+        engine = Engine(runner, limits, scenario.all_probes, scenario.impulse, effects, feed, log)
     state.drop_unused()
     return engine
 
@@ -161,7 +166,8 @@ def _accelerator(
     may_change = scenario.impulse or effects.has_impulse or overlaps or counts_grow
     is_limited = not limits.is_ideal or effects.away.any() or "links/peer" in state
     obstacles = (
-        each.any(lambda own: own.channel),
+        each.any(lambda own: own.channel or own.defence),
+        setting.deployment.attacks().any(bool),
         task.steps_take_time or (limits.takes_time and may_change),
         task.layout.frozen and not (accelerator and accelerator.is_linear),
         is_limited and accelerator and not accelerator.has_one_size,
@@ -192,13 +198,38 @@ def _compiled(
     return None if any(obstacles) else partial(Compiled, traced=hooks)
 
 
-def _models(
-    task: Task, is_accelerated: bool, state: State, threads: Threads, gpu: Gpu | None
-) -> ModelStore:
+def _parts(setting: Setting) -> Parts:
+    from devsim.backends.hooks import Parts
+
+    each = setting.each
+    return Parts(
+        ByDevice([(*own.protocol.channels, *own.channel) for own in each.values], each.index),
+        setting.deployment.attacks(),
+        ByDevice([own.defence for own in each.values], each.index),
+        not each.any(lambda own: not own.has_mixing_weights),
+    )
+
+
+def _packs(
+    task: Task, accelerator: object, setting: Setting, state: State, hardware: Hardware
+) -> bool:
+    """Whether rows are in the order that trains fastest, and not in PyTorch's."""
     from devsim.backends.dense import takes_whole_steps
+
+    if accelerator:
+        return takes_whole_steps(task) or not task.layout.widths
+    protocol, parts = setting.scenario.protocol, _parts(setting)
+    could_tell = (
+        not all(one.is_built_in() for one in (protocol, *parts.listed())),
+        isinstance(protocol, Partitioned | FedPer) or parts.channels.any(bool),
+        state.inherited("hooks") and not state.inherited("models/")["is packed"][0],
+    )
+    return takes_whole_steps(task) and not (hardware.gpu or any(could_tell))
+
+
+def _models(task: Task, state: State, threads: Threads, gpu: Gpu | None) -> ModelStore:
     from devsim.backends.store import ModelStore
 
-    task = task.laid_out(is_accelerated and (takes_whole_steps(task) or not task.layout.widths))
     if gpu:
         from devsim.backends.gpu.store import GpuStore
 

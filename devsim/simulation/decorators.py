@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from devsim.adversaries.defence import TrustFunction
+from devsim.adversaries.model_poisoning import PoisonFunction
 from devsim.backends.population import Population
 from devsim.core.registration import registrar
 from devsim.engine.device import Device
@@ -83,6 +85,16 @@ protocol = registrar(
     MergeFunction,
     "combine",
     "Register `function(own, peer, ...)`, which returns a device's new weights as a flat tensor.",
+)
+attack = registrar(
+    PoisonFunction,
+    "poison",
+    "Register `function(me, peer, weights, ...)`, which returns the model that an attacker sends.",
+)
+defence = registrar(
+    TrustFunction,
+    "trust",
+    "Register `function(me, peer, weights, ...)`, which returns whether or how far to trust them.",
 )
 probe = registrar(
     DeviceProbe,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from devsim.adversaries.attack import Attack, Honest
 from devsim.contacts import measures, relays
 from devsim.contacts.network import Network
 from devsim.contacts.trace import Trace
@@ -56,7 +57,8 @@ class Deployment:
         named = {}
         if keys:
             if keys.devices:
-                groups = Groups({}, keys.devices.mask(start, self._streams, groups, RELAYS))
+                is_relay = keys.devices.mask(start, self._streams, groups, RELAYS)
+                groups = groups._replace(is_relay=is_relay)
             if groups.is_relay.all():
                 raise InputError("relays.devices selects every device, which leaves none to learn.")
             named[RELAYS] = groups.is_relay
@@ -70,7 +72,23 @@ class Deployment:
         named = {
             name: np.append(mask, np.full(added, name == RELAYS)) for name, mask in named.items()
         }
-        return Groups(named, named.get(RELAYS, groups.is_relay))
+        is_attacker = np.zeros(start.size + added, np.bool_)
+        for name, group in self._scenario.groups.items():
+            is_attacker |= named[name] & bool(group.attack)
+        groups = Groups(named, named.get(RELAYS, groups.is_relay), is_attacker)
+        if not groups.is_counted.any():
+            raise InputError("Every device is an attacker, which leaves none to be measured.")
+        return groups
+
+    def attacks(self) -> ByDevice[Attack | None]:
+        """Return each device's attack: that of the last of its groups that has one."""
+        attacks: list[Attack | None] = [None]
+        index = np.zeros(self.network.size, np.intp)
+        for name, group in self._scenario.groups.items():
+            if group.attack:
+                index[self.groups.named[name]] = len(attacks)
+                attacks.append(None if type(group.attack) is Honest else group.attack)
+        return ByDevice(attacks, index)
 
     def _with_relays(self, network: Network) -> Network:
         keys, chosen = self._scenario.relays, np.flatnonzero(self.groups.is_relay)

@@ -120,7 +120,14 @@ def check(setting: Setting) -> None:
     for channel in (one for own in each.values for one in (*own.protocol.channels, *own.channel)):
         if task and isinstance(channel, Layers):
             channel.check(task.tensor_names)
-    for probe in scenario.probes.values():
+    if task and task.privacy:
+        from devsim.learning.private_task import check_private
+
+        check_private(task)
+    for attack in filter(None, setting.deployment.attacks().values):
+        assert task
+        attack.check(task)
+    for probe in scenario.all_probes:
         probe.times(network.end)
         if task:
             probe.check(task)
@@ -197,7 +204,7 @@ def refuse_beyond(room: float, needed: int, run: str, on_gpu: bool = False) -> N
 def _steps(network: Network, task: Task | None) -> float:
     if task is None:
         return 0.0
-    each, first = task.each, task.holdings.first_arrivals()
+    each, first = task.each, task.first_steps
     starts = np.maximum(each.array(lambda own: int(own.clock.start)), first)
     rates = each.array(lambda own: own.clock.steps / own.clock.mean_interval)
     return float(np.sum((network.end - starts).clip(0) * rates * task.trains))
@@ -205,7 +212,7 @@ def _steps(network: Network, task: Task | None) -> float:
 
 def _memory(scenario: Scenario, network: Network, task: Task | None) -> int:
     total = PROCESS_BYTES[task is not None] + _probe_memory(scenario, network, task)
-    for probe in scenario.probes.values():
+    for probe in scenario.all_probes:
         listed = network.size * probe.lists_devices(network.size)
         total += 2 * READING_BYTES * listed * len(probe.times(network.end))
     if task:
@@ -219,7 +226,10 @@ def _probe_memory(scenario: Scenario, network: Network, task: Task | None) -> in
 
 
 def _model_memory(scenario: Scenario, task: Task) -> int:
-    rows = 1 + task.moment_count + scenario.protocol.extra_rows
+    rows: float = 1 + task.moment_count + scenario.protocol.extra_rows
+    rows += sum(defence.extra_rows for defence in scenario.defence)
+    for group in scenario.groups.values():  # Who is in a group is not known here.
+        rows += group.attack.extra_rows * (group.devices.share or 0) if group.attack else 0
     return int(task.devices * rows * task.layout.size * task.layout.dtype.itemsize)
 
 
@@ -264,7 +274,7 @@ def _timed(work: Callable[[], object]) -> float:
 
 
 def _notes(scenario: Scenario, setting: Setting) -> list[str]:
-    (groups, is_relay), network, task = (
+    (groups, is_relay, _), network, task = (
         setting.deployment.groups,
         setting.deployment.network,
         setting.task,

@@ -43,10 +43,11 @@ RANDOMISED = {
 
 def summary(mixing: Mixing) -> str:
     """Return the findings as plain text."""
-    opening, lagging = (textwrap.fill(text(mixing), 92) for text in (_opening, _lagging))
+    texts = _opening, _lagging, _spreading
+    opening, lagging, spreading = (textwrap.fill(text(mixing), 92) for text in texts)
     verdict = "\n".join(textwrap.fill(sentence, 92) for sentence in _verdict(mixing))
     parts = opening, _as_text(_models(mixing)), verdict, lagging, _as_text(_devices(mixing))
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join([*parts, spreading, _as_text(_spreaders(mixing))]) + "\n"
 
 
 def _opening(mixing: Mixing) -> str:
@@ -64,6 +65,16 @@ def _lagging(mixing: Mixing) -> str:
         f"These {len(worst)} devices lag most. At {readable(mixing.devices_at)} they account for "
         f"{worst['share'].sum():.0%} of what is unmixed, while the median model blends "
         f"{mixing.devices['sources'].median():,.1f} of the {mixing.trace.size:,} initial ones."
+    )
+
+
+def _spreading(mixing: Mixing) -> str:
+    count = mixing.spreading["together"].count()
+    return (
+        f"The influence of these {count} devices spreads furthest: each adds most to those above "
+        "it. Influence is the share of the other models that their messages make up, on average "
+        f"over the trace. Alone, the median device has {mixing.spreading['alone'].median():.1%}. "
+        f"A scenario selects them with `devices: {{widest_influence: {count}}}`."
     )
 
 
@@ -136,6 +147,18 @@ def _devices(mixing: Mixing) -> ReportTable:
     return ReportTable("lagging", "Devices that lag", header, rows, data.reset_index(), range(1, 5))
 
 
+def _spreaders(mixing: Mixing) -> ReportTable:
+    rows = [
+        [repr(device)[1:-1], f"{alone:.1%}", f"{together:.1%}", f"{contacts:,}", f"{peers:,}"]
+        for device, alone, together, contacts, peers in mixing.spreading.dropna().itertuples()
+    ]
+    header, data = (
+        ["device", "influence alone", "together", "contacts", "peers"],
+        mixing.spreading.reset_index(),
+    )
+    return ReportTable("spreading", "Devices that spread furthest", header, rows, data, range(1, 5))
+
+
 def _as_text(table: ReportTable) -> str:
     lines = [table.header, *table.rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -195,7 +218,8 @@ def write(mixing: Mixing, folder: Path, question: Mapping[str, Any]) -> Path:
     for name, text in (RECORD, json.dumps(record, indent=1)), ("summary.txt", summary(mixing)):
         with replacing(folder / name) as partial:
             partial.write_text(text, encoding="utf-8")
-    for name, table in ("metrics", mixing.metrics), ("lagging", mixing.devices.reset_index()):
+    tables = {"lagging": mixing.devices.reset_index(), "spreading": mixing.spreading.reset_index()}
+    for name, table in ({"metrics": mixing.metrics} | tables).items():
         with replacing(folder / f"{name}.parquet") as partial:
             table.to_parquet(partial)
     drafted(folder, lambda draft: _write_page(mixing, folder.resolve().name, question, draft))
@@ -218,6 +242,7 @@ def _write_page(mixing: Mixing, title: str, question: Mapping[str, Any], folder:
     provenance = Verbatim("The trace, options and code", json.dumps(question, indent=1))
     parts = [
         Part("Devices that lag", [Sentences([_lagging(mixing)]), _devices(mixing)]),
+        Part("Devices that spread furthest", [Sentences([_spreading(mixing)]), _spreaders(mixing)]),
         Part("Credits", credits([question], set(question["checksums"].values()))),
         Part("How this was made", [Sentences(mixing.trace.notes), provenance]),
     ]

@@ -16,12 +16,15 @@ from devsim.core.streams import Streams
 from devsim.core.threads import Threads
 from devsim.core.time import SECOND
 from devsim.diffusion.ipr import crossing, ipr_readings
+from devsim.diffusion.spreading import influences, widest
 from devsim.reports.paper.drawing import IPR_FLOOR
 from devsim.reports.paper.null_models import MODELS, ORIGINAL
 from devsim.results.statistics import curve
 
 READINGS = 80
 """Evenly spaced, and as many again log-spaced for the null models, which are done early."""
+
+SPREADERS = 5
 
 MIXED = 1e-9
 """The lowest default threshold, for a trace that mixes all the way to rounding error."""
@@ -63,6 +66,10 @@ class Mixing:
     effective number of `sources`, its `share` of the excess, and its `contacts` and `peers`."""
     devices_at: int
     """That time, in nanoseconds."""
+    spreading: pd.DataFrame
+    """By id: the influence that each device would have on the other models if it attacked `alone`,
+    and its `contacts` and `peers`. The first few are those that `widest_influence` selects, and
+    have the influence of each `together` with those above it."""
 
 
 def compare_with_null_models(
@@ -92,8 +99,9 @@ def compare_with_null_models(
     # Contacts that change nothing still round, so the level is a hair above the last value.
     threshold = threshold or max(original[-1] * (1 + 1e-9), MIXED)
     at = int(min([trace.end, *times[original <= threshold]]))
-    devices = _lagging(trace, at, [Streams(seed, k) for k in range(replicates)])
-    return Mixing(trace, threshold, metrics, times_to_mix(metrics, threshold), devices, at)
+    streams = [Streams(seed, k) for k in range(replicates)]
+    models, spreading = times_to_mix(metrics, threshold), _spreading(trace.with_ties(streams[0]))
+    return Mixing(trace, threshold, metrics, models, _lagging(trace, at, streams), at, spreading)
 
 
 def _times(trace: Trace) -> Times:
@@ -131,16 +139,27 @@ def _lagging(trace: Trace, at: int, replicates: list[Streams]) -> pd.DataFrame:
     for streams in replicates:
         (reading,) = ipr_readings(trace.with_ties(streams), [at], streams=streams)
         excess += reading.devices / len(replicates)
-    past = trace.ending_at(at)
+    sources, share = 1 / (excess + 1 / trace.size), excess / (excess.sum() or 1)
+    devices = _by_device(trace.ending_at(at), sources=sources, share=share)
+    return devices.sort_values("share", ascending=False, kind="stable")
+
+
+def _spreading(trace: Trace) -> pd.DataFrame:
+    everyone, together = np.arange(trace.size), np.full(trace.size, np.nan)
+    chosen = widest(trace, everyone >= 0, min(SPREADERS, trace.size - 1))
+    for k, device in enumerate(chosen):
+        (together[device],) = influences(trace, chosen[k : k + 1], chosen[:k])
+    alone = influences(trace, everyone, chosen[:0])
+    order = np.append(chosen, [k for k in np.argsort(-alone, kind="stable") if k not in chosen])
+    return _by_device(trace, alone=alone, together=together).iloc[order]
+
+
+def _by_device(trace: Trace, **columns: Floats) -> pd.DataFrame:
+    """Return a row for each device, with its contacts and peers too."""
 
     def count(first: Indices, second: Indices) -> Times:
         return np.bincount(np.append(first, second), minlength=trace.size)
 
-    columns = {
-        "sources": 1 / (excess + 1 / trace.size),
-        "share": excess / (excess.sum() or 1),
-        "contacts": count(past.contacts.first, past.contacts.second),
-        "peers": count(*past.links()[:2]),
-    }
-    devices = pd.DataFrame(columns, pd.Index(trace.ids, name="device"))
-    return devices.sort_values("share", ascending=False, kind="stable")
+    return pd.DataFrame(columns, pd.Index(trace.ids, name="device")).assign(
+        contacts=count(trace.contacts.first, trace.contacts.second), peers=count(*trace.links()[:2])
+    )

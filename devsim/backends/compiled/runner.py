@@ -8,7 +8,7 @@ import numpy as np
 from devsim.backends.accelerators import Accelerator
 from devsim.backends.compiled.module import module_of
 from devsim.backends.compiled.tracing import FACTS, Traced
-from devsim.backends.dense import DenseExecutor, DenseModel, backpropagate, draw
+from devsim.backends.dense import DenseExecutor, DenseModel, add_gradient, draw
 from devsim.backends.descent import Rule, descend
 from devsim.backends.executor import Executor, Predictor, Rows, is_finite
 from devsim.backends.handover import COMPILED, compiled_state
@@ -170,13 +170,12 @@ def _train(
     after: Any,
 ) -> Array:
     finite, gradient = np.empty(len(devices), np.bool_), np.empty_like(rows.weights[0])
-    adding = Rule(0, -1.0, 0.0, 0.0, 0.0, 0.0, 0.0, False)
     for k in range(len(devices)):
         device = np.int64(devices[k])
         row, moments = rows.weights[device], rows.moments[device]
         drawn = draw(model, sampler, device, numbers[k], times[k])  # type: ignore[arg-type]
         gradient[:] = 0
-        backpropagate(model, row, drawn, adding, gradient, moments, np.int64(0))  # type: ignore[arg-type]
+        add_gradient(model, row, drawn, gradient)
         _call(before, memory, facts[k : k + 1], device, gradient)  # type: ignore[arg-type]
         rows.optimizer_steps[device] += 1
         rule = Rule(rule.moments, rates[k], *rule[2:])

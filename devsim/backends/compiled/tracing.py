@@ -157,6 +157,8 @@ class _Tracer:
                 return optimizer.lr
             if name not in FACTS[:-1] or (name == "lr" and not has_rate):
                 raise Untraceable
+            if name == "sample_count" and self._task.privacy:
+                raise Untraceable
             return self._number(path, f"facts[{side}, {FACTS.index(name)}]")
 
         rows, numbers = ([], []) if is_new or not self._keys else self._keys

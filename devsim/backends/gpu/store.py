@@ -63,7 +63,7 @@ class GpuStore(ModelStore):
                 self._unchecked.append((steps.time[due], steps.device[due], finite))
         return np.ones(len(steps), np.bool_)
 
-    def _are_finite(self, devices: Array) -> Array:
+    def are_finite(self, devices: Array) -> Array:
         return on_host(are_finite(self.tensor[self.put(devices)]))
 
     def is_finite(self, device: int, time: int) -> bool:
@@ -82,6 +82,8 @@ class GpuStore(ModelStore):
 
     def _step(self, steps: Steps, sampler: Sampler, rates: Floats) -> Tensor:
         """Step in a stack if the model allows it, and otherwise a device at a time."""
+        if self.account:
+            return self._step_each(steps, sampler, rates, np.arange(len(steps)))
         stack, batches = self._stack, _minibatches(sampler, steps)
         stacked = (stack.can_pad | (batches[:, -1] != NO_SAMPLE)) & stack.can_train
         given = steps.device, batches, rates, self._offsets(steps, sampler)
@@ -90,8 +92,11 @@ class GpuStore(ModelStore):
             return self._step_in_buffer(order, sampler)
         if stacked.any():
             self._step_in_buffer(order, sampler)
+        return self._step_each(steps, sampler, rates, np.flatnonzero(~stacked))
+
+    def _step_each(self, steps: Steps, sampler: Sampler, rates: Floats, which: Array) -> Tensor:
         with self.gpu.arithmetic(self.task.settings.tf32):
-            for k in np.flatnonzero(~stacked).tolist():
+            for k in which.tolist():
                 device, general = int(steps.device[k]), self.general
                 gradient = general.gradient(
                     device, int(steps.number[k]), int(steps.time[k]), sampler
