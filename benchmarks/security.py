@@ -66,6 +66,9 @@ class Defended(plain_loop.Device):
 
 def defended_merge(defence, are_attackers, a, b, now):
     rows = a.flat(), b.flat()
+    is_honest = not (are_attackers[a.number] or are_attackers[b.number])
+    if is_honest and rows[0].dist(rows[1]).item() < 1e-5:  # As at most contacts.
+        return
     for me, peer, own, other in (a, b, *rows), (b, a, *rows[::-1]):
         if are_attackers[peer.number]:
             if are_attackers[me.number]:
@@ -136,7 +139,7 @@ def row(name, folder):
 
 
 def main(names=()):
-    warnings.filterwarnings("ignore", module="opacus|torch")
+    warnings.filterwarnings("ignore", "Full backward hook|Optimal order")
     with tempfile.TemporaryDirectory() as folder:
         rows = (row(name, Path(folder)) for name in names or JOBS)
         measure.table(("job", "plain", "devsim", "ratio"), rows)

@@ -11,7 +11,7 @@ learning:
   dataset: {kind: fashion_mnist, shrink: 2}
   partition: {kind: iid, samples: 17400}
   model: {kind: mlp, hidden: [48]}
-  optimizer: {kind: sgd, lr: 0.2}
+  optimizer: {kind: sgd, lr: 0.4}  # Rates were chosen on MNIST, since tuning is not private.
 
 probes:
   accuracy: {test_samples: 1000, every: 5h}
@@ -20,8 +20,8 @@ probes:
 compare:
   training:
     open: {}
-    epsilon 16: {learning.privacy: {noise: 1.65, epsilon: 16}, learning.optimizer.lr: 0.4}
-    epsilon 8: {learning.privacy: {noise: 2.7, epsilon: 8}, learning.optimizer.lr: 0.3}
+    epsilon 16: {learning.privacy: {noise: 1.65, epsilon: 16}}
+    epsilon 8: {learning.privacy: {noise: 2.7, epsilon: 8}}
     epsilon 2: {learning.privacy: {noise: 8.2, epsilon: 2}, learning.optimizer.lr: 0.1}
   setting:
     recorded: {}

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from devsim.adversaries.defence import Defence, without_common_start
-from devsim.learning.losses import Balanced, with_offsets
 from devsim.protocols.view import Me, Peer
 
 if TYPE_CHECKING:
@@ -63,29 +62,10 @@ class Screen(Defence):
             return False
         if self.margin is None or not (count := me.sample_count):
             return True
-        if me.state.get("chosen for") != [count, self.samples]:
-            _choose_samples(me, self.samples)
-            me.state["chosen for"] = [count, self.samples]
-        adjusted, plain = me.state["start's losses"]
-        return bool(_loss(me, weights, me.state["offsets"]) <= adjusted + self.margin * plain)
-
-
-def _choose_samples(me: Me, count: int) -> None:
-    """The loss is balanced, so that a peer is not blamed for having seen other classes."""
-    assert me.common_start is not None
-    me.state["samples"] = me.some_data(count)
-    has_classes = not me.state["samples"][1].is_floating_point()
-    offsets = (me.class_counts + Balanced().prior).log() if has_classes else None
-    me.state["offsets"] = offsets
-    both = offsets, None if offsets is None else 0 * offsets
-    me.state["start's losses"] = [_loss(me, me.common_start, one) for one in both]
-
-
-def _loss(me: Me, weights: Tensor, offsets: Tensor | None) -> float:
-    from torch.nn.functional import cross_entropy
-
-    inputs, targets = me.state["samples"]
-    if offsets is None:
-        return me.evaluate(weights, (inputs, targets))
-    logits = with_offsets(me.predict(weights, inputs), offsets)
-    return float(cross_entropy(logits.flatten(0, -2), targets.flatten()))
+        if me.state.get("found for") != [count, self.samples]:
+            assert me.common_start is not None
+            losses = [me.quick_loss(me.common_start, self.samples, kind) for kind in (True, False)]
+            me.state["start's losses"], me.state["found for"] = losses, [count, self.samples]
+        balanced, plain = me.state["start's losses"]
+        # Balanced, so that a peer is not blamed for having seen other classes.
+        return bool(me.quick_loss(weights, self.samples, True) <= balanced + self.margin * plain)

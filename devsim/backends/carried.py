@@ -32,7 +32,7 @@ def names_of_models(me: View, message: Mapping[str, Any], insists: bool) -> list
 
 
 def as_model(me: View, name: str, sent: Tensor) -> Tensor:
-    sent = sent.detach().to(me.row.dtype).contiguous()
+    sent = me.as_row(sent)
     return sent if name.startswith("weights") else me.row.add(sent, alpha=_factor(me, name))
 
 

@@ -121,9 +121,10 @@ class DenseExecutor(Executor):
             clip = privacy.clip if privacy else 0.0
             _gradient(*given, batch, offsets, clip, out, *loss)
 
-    def outputs(self, row: Floats, inputs: Array) -> Floats:
-        signal = np.ascontiguousarray(inputs.reshape(len(inputs), -1), row.dtype)
-        return _outputs(row, self._widths, self._starts, signal)
+    def outputs(self, row: Floats, batch: Integers) -> Floats:
+        """On some training samples."""
+        widths, starts, (raw, scale, shift, lists), _ = self.model
+        return _outputs(row, widths, starts, raw, scale, shift, *lists, batch)
 
     def predictor(self, samples: Samples) -> Predictor:
         table, shape = self._table(samples), (self._widths, self._starts)
@@ -238,12 +239,21 @@ def add_gradient(
 
 
 @kernel
-def _outputs(row: Floats, widths: Integers, starts: Integers, signal: Floats) -> Floats:
-    for layer in range(len(starts)):
-        matrix = _matrix(row, widths, starts, layer)
-        bias = row[starts[layer] + matrix.size :]
-        signal = _activated(np.dot(signal, matrix), bias, layer < len(starts) - 1)
-    return signal
+def _outputs(
+    row: Floats,
+    widths: Integers,
+    starts: Integers,
+    raw: Array,
+    scale: Floats,
+    shift: Floats,
+    start: Integers,
+    stop: Integers,
+    place: Array,
+    value: Array,
+    batch: Integers,
+) -> Floats:
+    table = _Table(raw, scale, shift, Lists(start, stop, place, value))
+    return _forward(row, widths, starts, table, batch)[-1]
 
 
 @kernel

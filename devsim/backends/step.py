@@ -190,12 +190,19 @@ class GeneralExecutor(Executor):
 
     def outputs(self, device: int, weights: Tensor, inputs: Tensor) -> Iterator[Any]:
         """Yield what any weights make of batches of inputs, with the device's integer buffers."""
-        if self._dense and self._task.layout.is_packed:
-            yield torch.from_numpy(self._dense.outputs(quick(weights.contiguous()), quick(inputs)))
-            return
         size = 10 * EVALUATION_BATCH if self._task.layout.widths else EVALUATION_BATCH
         with self.seeded("evaluation", device):
             yield from self._modules.outputs(weights, self._tensors[3][device], inputs.split(size))
+
+    def plain_loss(self, device: int, weights: Tensor, which: Array, offsets: Floats) -> float:
+        """Return the metric `loss` of any weights on training samples, with offsets on logits."""
+        if self._dense and self._has_dense_gradient and self._task.layout.is_packed:
+            outputs = self._dense.outputs(quick(weights), which)
+        else:
+            batches = self.outputs(device, weights, self.batch(which)[0])
+            outputs = np.concatenate([on_host(main_output(one)) for one in batches])
+        outputs[..., : len(offsets)] += offsets
+        return self._task.objective.mean_loss(outputs, self._task.data.train.targets[which])
 
     def predictor(self, samples: Samples) -> Predictor:
         if self._dense:

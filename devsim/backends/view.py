@@ -1,6 +1,7 @@
 """`me`, over a row of the store."""
 
 import bisect
+import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,9 +16,10 @@ from devsim.backends.distances import distances
 from devsim.backends.modules import Gradient, StepLoss
 from devsim.backends.pairs import contact_key
 from devsim.backends.population import Population
-from devsim.core.arrays import Array, Floats
+from devsim.core.arrays import Array, Floats, on_host
 from devsim.core.time import SECOND, Duration
-from devsim.learning.holdings import arrived
+from devsim.learning.holdings import arrived, logit_offsets
+from devsim.learning.losses import Balanced
 from devsim.learning.minibatches import minibatch
 from devsim.learning.objectives import main_output
 from devsim.protocols.partial import Partial
@@ -95,9 +97,10 @@ class Poisoned(NamedTuple):
 
 class View(Attacker):
     __slots__ = (
-        "_generator", "_is_attacking", "_offsets", "_population", "_shared", "_state", "as_peer",
-        "attributes", "chosen_weight", "contact", "copy", "differentiable", "event", "id", "index",
-        "own", "parts", "poisoned", "row", "seen_models", "timers", "uncounted_steps",
+        "_generator", "_is_attacking", "_offsets", "_population", "_quick", "_shared", "_state",
+        "as_peer", "attributes", "chosen_weight", "contact", "copy", "differentiable", "event",
+        "id", "index", "own", "parts", "poisoned", "row", "seen_models", "timers",
+        "uncounted_steps",
     )  # fmt: skip
 
     def __init__(self, shared: Shared, index: int, state: Mapping[str, Any], own: dict[str, Any]):
@@ -127,6 +130,7 @@ class View(Attacker):
         """Takes the number and time of a step, on a device that may alter its samples."""
         self._is_attacking = False
         self._offsets: Floats | None = None
+        self._quick: tuple[tuple[int, int], Array, Floats] | None = None
 
     def enter(self, event: tuple[str, int, int], part: str, is_attack: bool) -> Any:
         """Begin a hook of one of `parts`. Return what `leave` restores."""
@@ -260,20 +264,31 @@ class View(Attacker):
     def data(self) -> tuple[Tensor, Tensor]:
         return self._read(self._population.models.task.holdings.of(self.index, self.event[1]))
 
-    def some_data(self, count: int) -> tuple[Tensor, Tensor]:
-        held = self._population.models.task.holdings.of(self.index, self.event[1])
-        return self._read(
-            held if count >= len(held) else held[np.arange(count) * len(held) // count]
-        )
+    def quick_loss(self, weights: Tensor, count: int = 32, balanced: bool = False) -> float:
+        self._refuse_private()
+        models, task = self._population.models, self._population.models.task
+        if not (held := self.sample_count):
+            return math.nan
+        if self._quick is None or self._quick[0] != (held, count):
+            samples, places = task.holdings.of(self.index), np.arange(min(count, held))
+            offsets: Floats = np.empty(0)
+            if task.objective.kind == "classes":
+                offsets = logit_offsets(on_host(self.class_counts), Balanced().prior)
+            self._quick = (held, count), samples[places * held // len(places)], offsets
+        _, samples, offsets = self._quick
+        offsets = offsets if balanced else offsets[:0]
+        return models.general.plain_loss(self.index, self.as_row(weights), samples, offsets)
 
     def _read(self, samples: Array) -> tuple[Tensor, Tensor]:
-        models = self._population.models
-        if models.account and not self._is_attacking:
+        self._refuse_private()
+        return self._population.models.general.batch(samples)
+
+    def _refuse_private(self) -> None:
+        if self._population.models.account and not self._is_attacking:
             raise TypeError(
                 "under learning.privacy a hook cannot read samples, since epsilon would not "
                 "account for it. me.gradient_at and me.take_step are accounted for"
             )
-        return models.general.batch(samples)
 
     @property
     def validation(self) -> tuple[Tensor, Tensor]:
@@ -291,18 +306,25 @@ class View(Attacker):
         return total / start if start else float("nan")
 
     def distances(self, weights: Tensor, own: Tensor | None = None) -> Distances:
-        own = self.row if own is None else self._as_row(own)
-        return distances(own, self._as_row(weights), self._shared.origin)
+        own = self.row if own is None else self.as_row(own)
+        return distances(own, self.as_row(weights), self._shared.origin)
 
-    def _as_row(self, weights: Tensor) -> Tensor:
+    def as_row(self, weights: Tensor) -> Tensor:
+        """Return any weights in the form that kernels take."""
         self.check_flat(weights, "the weights")
+        if (
+            weights.dtype is self.row.dtype
+            and weights.is_contiguous()
+            and not weights.requires_grad
+        ):
+            return weights
         return weights.detach().to(self.row.dtype).contiguous()
 
     def predict(self, weights: Tensor, inputs: Tensor) -> Tensor:
         return torch.cat([*map(main_output, self._outputs(weights, inputs))])
 
     def _outputs(self, weights: Tensor, inputs: Tensor) -> list[Any]:
-        return [*self._population.models.general.outputs(self.index, self._as_row(weights), inputs)]
+        return [*self._population.models.general.outputs(self.index, self.as_row(weights), inputs)]
 
     @property
     def batch(self) -> tuple[Tensor, Tensor]:
@@ -313,7 +335,7 @@ class View(Attacker):
         return self._read(minibatch(self._population.models.task.sampler, self.index, *step))
 
     def gradient_at(self, weights: Tensor) -> Tensor:
-        at = self._as_row(weights)
+        at = self.as_row(weights)
         if not self._has_samples():
             raise ValueError("a device with no samples has no gradient. Check me.sample_count")
         if not self.can_pay():

@@ -17,7 +17,7 @@ from devsim.core.errors import InputError
 from devsim.core.locks import locked
 from devsim.core.places import replacing
 
-FORMAT = 3
+FORMAT = 4
 
 
 def write(path: Path, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:

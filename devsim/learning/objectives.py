@@ -115,6 +115,11 @@ class Objective(ABC):
     def sample_losses(self, outputs: Array, targets: Array) -> tuple[Floats, Array]:
         """Return each sample's loss, given `Predictions.whole`, and its class or else 0."""
 
+    def mean_loss(self, outputs: Floats, targets: Array) -> float:
+        """Return `Predictions.loss` of one batch."""
+        _, true, loss = self._read(self._as_array(outputs), targets)
+        return loss / true.size if true.size else math.nan
+
     def knowing_nothing(self, targets: Array, whole: bool) -> Predictions:
         """Return the predictions of a model whose outputs are all zero."""
         return self.predictions([np.zeros((len(targets), *self.output_shape))], targets, whole)

@@ -140,10 +140,6 @@ class Me(ABC):
     def data(self) -> tuple[Tensor, Tensor]:
         """A copy of its training samples so far: inputs and targets, as model and loss get them."""
 
-    @abstractmethod
-    def some_data(self, count: int) -> tuple[Tensor, Tensor]:
-        """Return up to `count` evenly spaced samples of `data`, without copying the rest."""
-
     @property
     @abstractmethod
     def validation(self) -> tuple[Tensor, Tensor]:
@@ -179,6 +175,13 @@ class Me(ABC):
     @abstractmethod
     def evaluate(self, weights: Tensor, samples: tuple[Tensor, Tensor] | None = None) -> float:
         """Return the mean `learning.loss` of any weights on `data` or `samples`: NaN if empty."""
+
+    @abstractmethod
+    def quick_loss(self, weights: Tensor, count: int = 32, balanced: bool = False) -> float:
+        """Return the metric `loss` of any weights on up to `count` evenly spaced samples of `data`.
+
+        With `balanced`, classes are weighed as in the loss of that name. It is NaN with no samples.
+        """
 
     @abstractmethod
     def learning_loss(self, outputs: Tensor, targets: Tensor) -> Tensor:

@@ -192,7 +192,7 @@ def test_counts_are_noisy_by_as_much_as_is_paid_for():
         "batch",
         "sample_count",
         "class_counts",
-        "some_data(2)",
+        "quick_loss(me.weights)",
         "evaluate(me.weights)",
     ],
 )

@@ -96,12 +96,13 @@ LEARNING = keys(
         "loss": ["virtual_teacher", "balanced"],
         "accept": [{}, {"split": "test"}],
         "dtype": ["float64"],
+        "privacy": [None, None, {"count_noise": 2, "epsilon": 5}],
     },
     dataset=[{"kind": "specks", "count": count} for count in (60, 3)],
     model=["linear", {"kind": "mlp", "hidden": 5}, "normed"],
     clock=keys(kind=["poisson", "regular"], mean_interval=["2min"]),
 )
-SELECTORS = ["all", {"share": 0.5}, {"highest_degree": 1}, {"share": 0}]
+SELECTORS = ["all", {"share": 0.5}, {"highest_degree": 1}, {"widest_influence": 2}, {"share": 0}]
 ACTIONS = {
     "set": st.one_of(
         keys(protocol=PROTOCOLS),
@@ -145,7 +146,9 @@ def _loads(data):
 def check_invariants(simulation):
     metrics, size = simulation.results.metrics, simulation.network.size
     assert np.isfinite(metrics["value"]).all()
-    assert np.isfinite(simulation.results.devices["value"]).all()
+    devices = simulation.results.devices
+    may_lack = devices["metric"].str.startswith("membership") & devices["value"].isna()
+    assert np.isfinite(devices["value"][~may_lack]).all()
     assert not metrics.duplicated(["time", "metric"]).any()
     assert metrics["time"].between(0, simulation.end / 1e9).all()
     bounds = {"accuracy": (0, 1), "influence": (0, 1), "ipr": (1 / size, 1)}
