@@ -13,10 +13,14 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 
+from benchmarks import zoo_models
+
 HOUR = 3600
 
 
 def new_model(model):
+    if build := getattr(zoo_models, model["kind"].removeprefix("zoo_"), None):
+        return build()
     if model["kind"] == "batch_norm_mlp":
         hidden = [nn.Linear(784, 100), nn.BatchNorm1d(100), nn.ReLU()]
         return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(100, 10))

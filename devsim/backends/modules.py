@@ -69,26 +69,33 @@ class BoundModule:
             if (buffer := getattr(owner, name)).data_ptr() != home.data_ptr():
                 yield buffer.detach(), home
 
-    def load(self, row: Any, counters: Any) -> None:
-        self._home[0][:], self._home[1][:] = quick(row), quick(counters)
-        for buffer, home in self._apart():
-            buffer.copy_(home)
+    def load(self, row: Any, counters: Any, view: Callable[[Any], Any] = quick) -> None:
+        home = self._home if view is quick else (self.row, self._counters)
+        home[0][:], home[1][:] = view(row), view(counters)
+        for buffer, own in self._apart():
+            buffer.copy_(own)
 
     def gradient(
-        self, row: Any, counters: Any, batch: tuple[Tensor, Tensor], objective: StepLoss
+        self,
+        row: Any,
+        counters: Any,
+        batch: tuple[Tensor, Tensor],
+        objective: StepLoss,
+        view: Callable[[Any], Any] = quick,
     ) -> Gradient:
-        self.load(row, counters)
+        """Copies are made between what `view` returns. A recording needs them to stay tensors."""
+        self.load(row, counters, view)
         layout, flat = self._task.layout, self._flat
         loss = objective(self.module(batch[0]), batch[1], flat)
         wanted = [*self.trained.values(), flat]
         *slopes, direct = torch.autograd.grad(loss, wanted, allow_unused=True)
         used = [pair for pair in zip(layout.trained, slopes, strict=True) if pair[1] is not None]
         values = torch.empty_like(self.row)
-        whole = quick(values)
+        whole = view(values)
         whole[layout.parameter_count * (len(used) == len(layout.parameters)) :] = 0
         for slot, slope in used:
             if not slope.is_sparse and slope.is_contiguous() and slope.stride() == slot.strides:
-                whole[slot.columns] = quick(slope).ravel()
+                whole[slot.columns] = view(slope).ravel()
             else:
                 slot.view(values).copy_(slope.to_dense())
         slots = [slot for slot, _ in used] if direct is None else layout.trained
@@ -98,10 +105,7 @@ class BoundModule:
         for buffer, home in self._apart():
             home.copy_(buffer)
         count = layout.parameter_count
-        changes = (
-            self._home[0][count:] - quick(row)[count:],
-            self._home[1] - quick(counters),
-        )
+        changes = view(self.row)[count:] - view(row)[count:], view(self._counters) - view(counters)
         return Gradient(*found[:2], *map(torch.as_tensor, changes))
 
 

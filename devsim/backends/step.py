@@ -20,6 +20,7 @@ from devsim.backends.descent import Rule, descend
 from devsim.backends.executor import Executor, Predictor, Rows, is_finite
 from devsim.backends.modules import BoundModules, Gradient, StepLoss, quick
 from devsim.backends.per_sample import clipped_sum, works_at_once
+from devsim.backends.replayed import ReplayedGradients
 from devsim.core.arrays import Array, Floats, on_host
 from devsim.learning.data import Samples
 from devsim.learning.layout import spans
@@ -75,13 +76,19 @@ class GeneralExecutor(Executor):
             lambda one: (one, Rule.of(one) if self._is_numpy else None)
         )
         self.trained = spans(task.layout.trained)
-        self.gains_from_threads = True
+        self._steps_are_long = True
+        is_replayable = self._is_numpy and not task.privacy
+        self._replays = ReplayedGradients(task, self.loss_with) if is_replayable else None
         self._works_at_once = False
         if task.privacy and not (self._dense and self._has_dense_gradient):
             with self._modules.one(training=True) as module, hardware.seeded(0):
                 module.load(rows.weights[0], rows.counters[0])
                 trial = self.batch(np.array([0, -1]))
                 self._works_at_once = works_at_once(module, trial, self.loss_with(np.empty(0)))
+
+    @property
+    def gains_from_threads(self) -> bool:
+        return self._steps_are_long or bool(self._replays and self._replays.has_succeeded)
 
     def gradient(
         self,
@@ -105,8 +112,14 @@ class GeneralExecutor(Executor):
             self._dense.gradient(row, which, offsets, values.numpy())
             gradient = Gradient(values, self.trained)
         else:
-            given = batch or self.batch(which), objective or self.loss_with(offsets)
-            gradient = self._by_autograd(device, number, row, *given)
+            found = None
+            if self._replays and not (objective or batch):
+                own = self._tensors[0][device] if weights is None else weights
+                counters = self._tensors[3][device]
+                found = self._replays.gradient(own, counters, which, offsets, (device, number))
+            gradient = found or self._by_autograd(
+                device, number, row, batch or self.batch(which), objective or self.loss_with(offsets)
+            )
         if self._account:
             self._account.gradients[device] += 1
             self._add_noise(gradient.values, device, number, sampler)
@@ -126,7 +139,7 @@ class GeneralExecutor(Executor):
                 gradient = Gradient(total, self.trained)
             else:
                 gradient = module.gradient(row, counters, batch, objective)
-        self.gains_from_threads &= thread_time() - began > SHORTEST_SHARED_STEP
+        self._steps_are_long &= thread_time() - began > SHORTEST_SHARED_STEP
         return gradient
 
     def _add_noise(self, total: Tensor, device: int, number: int, sampler: Sampler) -> None:
@@ -145,7 +158,7 @@ class GeneralExecutor(Executor):
     def batch(self, which: Array) -> tuple[Tensor, Tensor]:
         return self._hardware.batch(self._task.data.train, which, self._task.settings.dtype)
 
-    def loss_with(self, offsets: Floats) -> StepLoss:
+    def loss_with(self, offsets: Floats | Tensor) -> StepLoss:
         """Return `learning.loss` for a device that adds these to its logits, or none."""
         task = self._task
 
