@@ -1,6 +1,5 @@
 """Modules such as users bring, for MNIST. They use nothing of devsim's."""
 
-import torch
 from torch import nn
 
 
@@ -41,7 +40,9 @@ def batch_norm_dropout():
 
 def conv1d():
     first, second = nn.Conv1d(14, 16, 3, padding=1), nn.Conv1d(16, 16, 3, stride=2)
-    return nn.Sequential(Rows(), first, nn.ReLU(), second, nn.ReLU(), nn.Flatten(), nn.Linear(96, 10))
+    return nn.Sequential(
+        Rows(), first, nn.ReLU(), second, nn.ReLU(), nn.Flatten(), nn.Linear(96, 10)
+    )
 
 
 def residual_cnn():

@@ -81,12 +81,14 @@ class Reference:
         field = self.resolved(field)
         if key == "probes":
             field = field["anyOf"][0]["additionalProperties"]
+        if key == "groups":
+            return self.value("groups.NAME", field["additionalProperties"]) + " by name"
         if field.get("title") == "time" or field.get("format") == "path":
             return str(field.get("title", "path"))
         if "title" in field:
             if (home := self.homes.setdefault(field["title"], key)) == key:
                 self.waiting += [(key, field)] * ((key, field) not in self.waiting)
-            return f"[{home}](#{home.replace('.', '')})"
+            return f"[{home}](#{home.replace('.', '').lower()})"
         if "anyOf" in field:
             forms = [self.value(key, form) for form in field["anyOf"] if form != {"type": "null"}]
             return " or ".join(dict.fromkeys(forms))

@@ -52,6 +52,7 @@ FOR_DEVSIM = {
         "forges_models",
         "takes_in_models",
         "is_active",
+        "remembers",
     ),
 }
 """Members that only devsim's own parts call."""

@@ -18,7 +18,7 @@ groups:
 
 probes:
   accuracy: {test_samples: 500, at: [3h, 6h, 12h, 24h, 30h, 37h, 42h, 47h, 50h, 53h, 56h]}
-  attack: {test_samples: 500, at: [1h, 3h, 6h, 12h, 24h, 30h, 37h, 48h]}
+  attack: {backdoor: backdoor, test_samples: 500, at: [1h, 3h, 6h, 12h, 24h, 30h, 37h, 48h]}
 
 compare:
   defence:

@@ -39,7 +39,7 @@ class Aggregator(Defence, ABC):
 
     @abstractmethod
     def aggregate(self, models: Sequence[Tensor]) -> Tensor:
-        """Return one model for at least `least` of them, without changing any."""
+        """Return one model for a list of at least `least` flat ones, without changing any."""
 
     @property
     def least(self) -> int:
@@ -117,7 +117,7 @@ class Krum(Aggregator):
 
 
 class GeometricMedian(Aggregator):
-    """The point with the least sum of distances to the models (Pillutla et al., 1912.13445)."""
+    """The point of least summed distance to the models (Pillutla et al., arXiv 1912.13445)."""
 
     kind: Literal["geometric_median"] = "geometric_median"
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from devsim.core.errors import InputError
 from devsim.core.settings import Component, mistake
 from devsim.core.time import NEVER, Duration
 from devsim.protocols.protocol import Message, refuse_misspelt_hooks
@@ -20,7 +21,7 @@ HOOKS = ("setup", "samples", "poison", "send", "observe")
 
 
 class Attack(Component):
-    """What the devices of a group do besides the protocol. Every hook is optional.
+    """What the devices of a group do besides the protocol.
 
     In these hooks `me.state` is the attack's own, and not the protocol's.
     """
@@ -44,9 +45,11 @@ class Attack(Component):
         refuse_misspelt_hooks(cls, HOOKS)
 
     @model_validator(mode="after")
-    def _ends_after_start(self) -> Self:
+    def _does_something(self) -> Self:
         if self.end is not None and self.end <= self.start:
             raise mistake(("end",), f"This must be after the start, {self.start}.")
+        if not (self.is_built_in() or any(map(self.defines, ("samples", "poison", "send")))):
+            raise InputError(f"'{self.kind}' does nothing. Give it `poison`, `samples` or `send`.")
         return self
 
     def setup(self, me: Attacker) -> None:
@@ -56,8 +59,8 @@ class Attack(Component):
         """Return the inputs and targets to train on, given a copy of a minibatch."""
         return inputs, targets
 
-    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | None:
-        """Return what to send in place of a model, given a copy of it. None sends no message."""
+    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | Literal[False]:
+        """Return what to send in place of a model, given a flat copy. False sends nothing."""
         return weights
 
     def send(self, me: Attacker, peer: Peer, message: Message) -> Message | None:
@@ -70,11 +73,6 @@ class Attack(Component):
     def check(self, task: Task) -> None:
         """Raise `InputError` if it cannot attack what the devices learn."""
 
-    @classmethod
-    def defines(cls, hook: str) -> bool:
-        """Whether a hook differs from the default."""
-        return getattr(cls, hook) is not getattr(Attack, hook)
-
     def is_active(self, time: int) -> bool:
         """Whether it is under way at a time in nanoseconds."""
         return self.start <= time < (self.end or NEVER)
@@ -85,6 +83,10 @@ class Attack(Component):
         return self.defines("poison") or self.defines("send")
 
     @property
+    def remembers(self) -> bool:
+        return self.uses_seen
+
+    @property
     def takes_in_models(self) -> bool:
         """Whether it merges while it attacks."""
         return self.merges
@@ -92,7 +94,7 @@ class Attack(Component):
     @property
     def extra_rows(self) -> int:
         """How many more copies of a model each attacker keeps, for the estimate of memory."""
-        return self.memory * self.uses_seen
+        return self.memory * self.remembers
 
 
 class Honest(Attack):

@@ -1,4 +1,4 @@
-"""BALANCE: Fang et al., "Byzantine-robust decentralized federated learning", CCS 2024."""
+"""BALANCE: Fang et al., arXiv 2406.10416."""
 
 from __future__ import annotations
 

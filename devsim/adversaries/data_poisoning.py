@@ -96,7 +96,7 @@ class Backdoor(Attack):
         inputs[chosen], targets[chosen] = self.trigger(inputs[chosen]), self.target
         return inputs, targets
 
-    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | None:
+    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | Literal[False]:
         if self.replace:
             weights += (weights - me.seen.get(peer.id, weights)) * me.trained
             me.state["sent"] = weights
@@ -110,6 +110,10 @@ class Backdoor(Attack):
     @property
     def forges_models(self) -> bool:
         return self.replace or type(self).poison is not Backdoor.poison or self.defines("send")
+
+    @property
+    def remembers(self) -> bool:
+        return self.replace or not self.is_built_in()
 
     @property
     def takes_in_models(self) -> bool:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
+from pydantic import model_validator
+
+from devsim.core.errors import InputError
 from devsim.core.settings import Component, in_turn
 from devsim.protocols.protocol import refuse_misspelt_hooks
 from devsim.protocols.view import Me, Peer
@@ -16,7 +19,7 @@ HOOKS = ("setup", "trust", "replace")
 
 
 class Defence(Component):
-    """What a device does with a peer's model before the protocol gets it. Every hook is optional.
+    """What a device does with a peer's model before the protocol gets it.
 
     In these hooks `me.state` is the defence's own, and not the protocol's. They are not called for
     a model that is not finite, which is refused, nor for one that equals the device's own.
@@ -25,6 +28,12 @@ class Defence(Component):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         refuse_misspelt_hooks(cls, HOOKS)
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if not (self.defines("trust") or self.defines("replace")):
+            raise InputError(f"'{self.kind}' does nothing. Give it `trust` or `replace`.")
+        return self
 
     def setup(self, me: Me) -> None:
         """Called once for each device, and not again when a run is resumed or forked."""
@@ -44,11 +53,6 @@ class Defence(Component):
         """Say what is wrong, if it cannot run in a scenario. The sentence follows its name."""
         return None
 
-    @classmethod
-    def defines(cls, hook: str) -> bool:
-        """Whether a hook differs from the default."""
-        return getattr(cls, hook) is not getattr(Defence, hook)
-
     @property
     def extra_rows(self) -> int:
         """How many more copies of a model each device keeps, for the estimate of memory."""
@@ -67,7 +71,7 @@ class TrustFunction(Defence, ABC):
 
 def without_common_start(scenario: Any) -> str | None:
     """Return the problem of a defence that needs one, if the scenario has none."""
-    if scenario.learning.init.draws_for_each and not scenario.protocol.starts_from_one_model:
+    if scenario.learning.init.draws_for_each:
         return "needs all devices to start from one model. Use the init 'shared'."
     return None
 

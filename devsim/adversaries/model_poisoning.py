@@ -18,7 +18,7 @@ class PoisonFunction(Attack, ABC):
     """The attack behind `@devsim.attack`."""
 
     @abstractmethod
-    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | None: ...
+    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | Literal[False]: ...
 
 
 class SignFlip(Attack):
@@ -31,7 +31,7 @@ class SignFlip(Attack):
     is_replaceable = True
     uses_seen = False
 
-    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | None:
+    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | Literal[False]:
         change = weights - (0 if me.common_start is None else me.common_start)
         return weights.addcmul_(change.mul_(-1 - self.scale), me.trained)
 
@@ -46,7 +46,7 @@ class Noise(Attack):
     is_replaceable = True
     uses_seen = False
 
-    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | None:
+    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | Literal[False]:
         return weights.add_(standard_noise(me).mul_(self.deviation))
 
 
@@ -71,7 +71,7 @@ class Alie(Attack):
 
     is_replaceable = True
 
-    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | None:
+    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | Literal[False]:
         if len(seen := list(me.seen.values())) < 2:
             return weights
         mean, squares = 0 * weights, 0 * weights
@@ -90,5 +90,5 @@ class FreeRider(Attack):
     is_replaceable = True
     uses_seen = False
 
-    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | None:
-        return None
+    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | Literal[False]:
+        return False

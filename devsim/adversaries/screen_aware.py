@@ -38,7 +38,7 @@ class ScreenAware(Attack):
         if task.settings.init.draws_for_each:
             raise InputError(f"The attack '{self.kind}' needs a common start: use init 'shared'.")
 
-    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | None:
+    def poison(self, me: Attacker, peer: Peer, weights: Tensor) -> Tensor | Literal[False]:
         start, victim = me.common_start, me.seen.get(peer.id, weights)
         assert start is not None
         if not 0 < (distance := me.distances(victim).other) < math.inf:

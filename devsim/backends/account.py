@@ -22,6 +22,10 @@ class Account:
         most = {rate: self._privacy.most_steps(rate) for rate in set(self._rates)}
         self._most = np.array([most[rate] for rate in self._rates])
 
+    def next_draw(self, device: int) -> int:
+        """Return the number of a device's next minibatch and noise, which must never repeat."""
+        return int(self.gradients[device])
+
     def can_pay(self, device: int) -> bool:
         return bool(self.gradients[device] < self._most[device])
 

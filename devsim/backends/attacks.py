@@ -15,6 +15,7 @@ from devsim.backends.view import Poisoned, View
 from devsim.core.arrays import Array, Floats
 from devsim.learning.holdings import logit_offsets
 from devsim.learning.minibatches import minibatch
+from devsim.learning.objectives import IGNORED
 from devsim.protocols.channels import UPDATES
 from devsim.protocols.partial import Partial
 from devsim.protocols.view import Peer
@@ -30,12 +31,10 @@ class Attacks:
         self._offsets: dict[tuple[int, int], Floats] = {}
         self.alter_samples = np.array([bool(one and one.defines("samples")) for one in attacks])
         self.omniscient = np.array(
-            [bool(one and one.uses_seen and one.omniscient) for one in attacks]
+            [bool(one and one.remembers and one.omniscient) for one in attacks]
         )
-        now = max(views.population.now, 0)
         for me, attack in zip(views, attacks, strict=True):
             if attack:
-                views.population.attack_begins(max(attack.start, now))
                 me.seen_models = views.add_part(me, "seen")
                 views.set_up(me, f"attack {attack.kind}", attack)
                 me.poisoned = partial(self._minibatch, me) if self.alter_samples[me.index] else None
@@ -75,7 +74,8 @@ class Attacks:
     def _altered(self, me: View, samples: Array, time: int, number: int) -> tuple[Tensor, Tensor]:
         batch = self._views.population.models.general.batch(samples)
         found = self._hook("samples", me, time, number, *batch) if len(samples) else batch
-        self._call.run("samples", me, _check_samples, found, owner=self._attacks[me.index])
+        attack = self._attacks[me.index]
+        self._call.run("samples", me, _check_samples, me, found, batch, owner=attack)
         return found[0], found[1]
 
     def forged(
@@ -106,9 +106,8 @@ class Attacks:
             whole = gaps.index_copy(0, value.places, value.values)
         else:
             whole = value.clone()
-        if (
-            model := self._hook("poison", me, time, other, peer, as_model(me, name, whole))
-        ) is None:
+        model = self._hook("poison", me, time, other, peer, as_model(me, name, whole))
+        if model is False:
             return None
         attack = self._attacks[me.index]
         self._call.run("poison", me, me.check_flat, model, "what it returns", owner=attack)
@@ -129,7 +128,7 @@ class Attacks:
         """Show a device the models that a message carries. Return whether it may merge them."""
         if not (attack := self._attacks[me.index]):
             return True
-        if attack.uses_seen and (other < 0 or not self._attacks[other]):
+        if attack.remembers and (other < 0 or not self._attacks[other]):
             assert me.seen_models is not None
             remember(me.seen_models, peer, seen := models[0].clone(), attack.memory)
             self._hook("observe", me, time, other, peer, seen)
@@ -138,7 +137,15 @@ class Attacks:
         return not (attack.is_active(began) and (is_forged or not attack.takes_in_models))
 
 
-def _check_samples(found: object) -> None:
-    is_pair = isinstance(found, tuple | list) and len(found) == 2
-    if not (is_pair and all(isinstance(one, Tensor) for one in found)):  # type: ignore[attr-defined]
-        raise TypeError("it must return two tensors: the inputs and the targets")
+def _check_samples(me: View, found: Any, given: tuple[Tensor, Tensor]) -> None:
+    def forms(batch: Any) -> list[Any]:
+        return [(one.dtype, one.shape[1:], len(one) - len(batch[0])) for one in batch]
+
+    is_pair = isinstance(found, tuple | list) and all(isinstance(one, Tensor) for one in found)
+    if not (is_pair and forms(found) == forms(given)):
+        raise TypeError("it must return inputs and targets, of the types and shapes that it got")
+    targets = found[1]
+    if not targets.is_floating_point():
+        wrong = targets[(targets >= me.classes) | ((targets < 0) & (targets != IGNORED))]
+        if len(wrong):
+            raise ValueError(f"the classes go from 0 to {me.classes - 1}, and one is {wrong[0]}")

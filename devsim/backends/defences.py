@@ -60,7 +60,7 @@ class Defences:
             admitted, trust = self._admitted(me, peer, model, is_finite, event)
             trusts.append(trust)
             are_finite &= is_finite
-            if admitted is not model and (trust or len(models) > 1):
+            if admitted is not model:
                 sent = as_sent(me, name, admitted if trust else me.row).to(
                     message[name].dtype, copy=True
                 )

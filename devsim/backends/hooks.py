@@ -80,12 +80,16 @@ class HookRunner(Runner):
             views.set_up_protocol()
             self._attacks = Attacks(views, [parts.attacks[k] for k in range(population.size)])
             self._defences = Defences(views, parts.defences)
-        population.attacks, self._exposure = parts.attacks, None
+        self._exposure = None
         population.replaces_models = any(
             one.defines("replace") for one in chain(*parts.defences.values)
         )
         if parts.attacks.any(bool) or parts.defences.any(bool) or MESSAGES in population.state:
-            self._exposure = Exposure(population.state, population.size, parts.have_mixing_weights)
+            attacks, defences = filter(None, parts.attacks.values), chain(*parts.defences.values)
+            rules = str(sorted({one.model_dump_json() for one in chain(attacks, defences)}))
+            self._exposure = Exposure(
+                population.state, population.size, parts.have_mixing_weights, rules
+            )
         is_plain = type(protocol) in (Average, Rescaled) and not channels.any(bool)
         self._skips_repeats = is_plain and bool(self._exposure) and population.protocols.is_uniform
 
@@ -110,18 +114,16 @@ class HookRunner(Runner):
         models = self._models
         return bool(models and not (models.gpu or models.watchers or self._call.are_seeded))
 
-    def _train(self, steps: Steps) -> Array:
+    def train(self, steps: Steps) -> None:
         """Steps that no hook has a part in go to the store, as they would under an accelerator."""
-        models, finite = self.population.models, np.ones(len(steps), np.bool_)
         is_hooked = self._attacks.alter_samples[steps.device] | self.steps.have_hooks
-        if plain := steps[~is_hooked]:
-            finite[~is_hooked] = models.train(plain)
-            for device in np.unique(plain.device).tolist():
-                self._views[device].copy = None
+        super().train(plain := steps[~is_hooked])
+        for device in np.unique(plain.device).tolist():
+            self._views[device].copy = None
         if hooked := steps[is_hooked]:
+            models = self.population.models
             shares = models.shares(hooked.device) if self._is_threaded else [slice(None)]
             self.population.threads.run(lambda share: self.steps.take_all(hooked[share]), shares)
-        return finite
 
     def merge(self, contacts: Block) -> int:
         found = np.zeros((len(contacts), 3))
@@ -264,7 +266,8 @@ class HookRunner(Runner):
         if (sender := event[1]) >= 0:
             is_poisoned = bool(self._attacks.active(sender, began))
             self._exposure.count(me.index, is_poisoned, judged.trust, judged.is_finite)
-        return None if judged.refuses_all else message, judged.trust
+        is_dropped = judged.refuses_all and not self.population.protocol.hands_over
+        return None if is_dropped else message, judged.trust
 
     def _receive(
         self, me: View, peer: Peer, packet: Packet | None, began: int, time: int, other: int

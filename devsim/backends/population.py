@@ -34,6 +34,7 @@ class Population:
         self,
         network: Network,
         protocols: ByDevice[Protocol],
+        attacks: ByDevice[Attack | None],
         groups: Groups,
         models: ModelStore | None,
         state: State,
@@ -52,9 +53,8 @@ class Population:
         self.online = np.ones(self.size, np.bool_)
         self.state_of: Callable[[int], dict[str, Any]] = lambda _: {}
         """Returns a device's `me.state`, where the protocol is the user's or runs through hooks."""
-        self.attacks: ByDevice[Attack | None] = ByDevice.alike(None, self.size)
         self.replaces_models = False
-        """Whether some defence does, as an aggregator. The hooks' runner sets both."""
+        """Whether some defence does, as an aggregator does."""
         self._models = models
         self._resets: Any = (
             models.task.optimizers.array(lambda own: own.reset_on_merge) if models else []
@@ -63,9 +63,10 @@ class Population:
         self._followers: dict[str, Floats] = {}
         self._now = state.get_or_create("now", lambda: np.array([-1]))
         self._failures: list[tuple[int, int]] = []
-        self.attacked_since = NEVER
-        if ATTACKED in state:
-            self.attack_begins(NEVER)
+        self.attacked_since, self.ever_attacks = NEVER, np.full(self.size, False)
+        self.attacks = attacks
+        if attacks.any(bool) or ATTACKED in state:
+            self._note_attacks()
         if models and models.task.privacy and models.task.privacy.epsilon:
             self.counter("steps_declined")
 
@@ -174,10 +175,12 @@ class Population:
         """Note that a device's weights stopped being finite."""
         self._failures.append((int(time), int(device)))
 
-    def attack_begins(self, time: int) -> None:
+    def _note_attacks(self) -> None:
         """From the first attack on, weights that are not finite are an outcome, and no error."""
-        since = self.state.get_or_create(ATTACKED, lambda: np.array([NEVER]))
-        self.attacked_since = since[0] = min(int(since[0]), time)
+        since = self.state.get_or_create(ATTACKED, lambda: np.full(self.size, NEVER))
+        starts = self.attacks.array(lambda one: max(one.start, self.now, 0) if one else NEVER)
+        since[:] = np.where(since <= self.now, since, starts)
+        self.attacked_since, self.ever_attacks = int(since.min()), since < NEVER
 
     def check_finite(self) -> None:
         """Raise for the earliest such note: work is not done in order of time."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.jit._fuser import optimized_execution
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -40,7 +41,7 @@ class Replay:
         """What `work` drew from the global generator comes from one that is seeded with `key`."""
         generator = torch.Generator().manual_seed(key) if self.draws else None
         # Optimising would fuse operations, and round otherwise.
-        with torch.no_grad(), torch.jit.optimized_execution(False):
+        with torch.no_grad(), optimized_execution(False):
             return self._function(*inputs, self._kept, generator)  # type: ignore[no-any-return]
 
 
@@ -53,7 +54,7 @@ class _NoReading(TorchFunctionMode):
 
 class _Recorder(TorchDispatchMode):
     def __init__(self, inputs: Sequence[Tensor]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.lines: list[str] = []
         self.kept: list[Tensor] = []
         self.draws = False
@@ -79,7 +80,9 @@ class _Recorder(TorchDispatchMode):
             self._name(found, given[0])
             return found
         name = "clone" if name == "lift_fresh" else name  # A constant that may now be changed.
-        self.lines.append(f"v{len(self.lines)} = torch.ops.{func.namespace}.{name}({', '.join(given)})")
+        self.lines.append(
+            f"v{len(self.lines)} = torch.ops.{func.namespace}.{name}({', '.join(given)})"
+        )
         self._name(found, f"v{len(self.lines) - 1}")
         return found
 

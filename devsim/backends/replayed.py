@@ -63,7 +63,12 @@ class ReplayedGradients:
 
     def _recorded(self, inputs: list[Tensor]) -> _Recorded | None:
         # Whatever fails here, autograd goes on, and tells the user if it is a mistake.
-        with suppress(Exception), torch.enable_grad(), seeded(0), warnings.catch_warnings(action="ignore"):
+        with (
+            suppress(Exception),
+            torch.enable_grad(),
+            seeded(0),
+            warnings.catch_warnings(action="ignore"),
+        ):
             bound = BoundModule(self._task, Cpu())
             self._task.set_mode(bound.module, True)
             recorded = self._record(bound, inputs)
@@ -93,9 +98,15 @@ class ReplayedGradients:
             raise NotRecordable
         return _Recorded(replay, found[-1].spans)
 
-    def _compare(self, bound: BoundModule, recorded: _Recorded, inputs: list[Tensor], key: int) -> None:
-        """Try other weights and samples, on which anything that was recorded as a constant shows."""
-        task, random, (row, counters, which, offsets) = self._task, np.random.default_rng(key), inputs
+    def _compare(
+        self, bound: BoundModule, recorded: _Recorded, inputs: list[Tensor], key: int
+    ) -> None:
+        """Try other weights and samples, on which a value that was taken as constant shows."""
+        task, random, (row, counters, which, offsets) = (
+            self._task,
+            np.random.default_rng(key),
+            inputs,
+        )
         row = row * torch.tensor(random.uniform(0.9, 1.1, len(row)), dtype=row.dtype)
         which = torch.tensor(random.integers(len(task.data.train), size=len(which)))
         offsets = offsets + torch.tensor(random.random(len(offsets)))
@@ -107,7 +118,9 @@ class ReplayedGradients:
             draws_in_python = next_draws() != untouched
         found: list[Tensor] = []
         replay = recorded.replay
-        draws = draws_random_numbers(lambda: found.extend(replay([row, counters, which, offsets], key)))
+        draws = draws_random_numbers(
+            lambda: found.extend(replay([row, counters, which, offsets], key))
+        )
         if draws or draws_in_python or not all(map(torch.equal, found, expected)):
             raise NotRecordable
 
@@ -119,4 +132,6 @@ def _tensors(gradient: Gradient) -> list[Tensor]:
 def _plain_values(module: nn.Module) -> list[Any]:
     """Return what a replay would not change: the numbers that its layers keep, and list lengths."""
     values = (value for layer in module.modules() for value in vars(layer).values())
-    return [len(v) if isinstance(v, list) else v for v in values if isinstance(v, int | float | list)]
+    return [
+        len(v) if isinstance(v, list) else v for v in values if isinstance(v, int | float | list)
+    ]

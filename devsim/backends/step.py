@@ -104,6 +104,7 @@ class GeneralExecutor(Executor):
 
         An `objective`, `weights` or a `batch` take the place of the device's own.
         """
+        number = self._account.next_draw(device) if self._account else number
         which = minibatch(sampler, device, number, time)
         row = self._rows.weights[device] if weights is None else quick(weights)
         offsets = np.empty(0) if objective else self._task.offsets(sampler.holdings, device, time)
@@ -118,7 +119,11 @@ class GeneralExecutor(Executor):
                 counters = self._tensors[3][device]
                 found = self._replays.gradient(own, counters, which, offsets, (device, number))
             gradient = found or self._by_autograd(
-                device, number, row, batch or self.batch(which), objective or self.loss_with(offsets)
+                device,
+                number,
+                row,
+                batch or self.batch(which),
+                objective or self.loss_with(offsets),
             )
         if self._account:
             self._account.gradients[device] += 1
@@ -147,7 +152,10 @@ class GeneralExecutor(Executor):
         task = self._task
         assert task.privacy
         generator = torch.Generator(self._hardware.place)
-        generator.manual_seed(task.streams.key("privacy", device, number))
+        # The CPU's generator reads 32 bits of a seed, in which hashed keys would soon collide.
+        generator.manual_seed(
+            (task.streams.key("privacy") + number * task.devices + device) % 2**32
+        )
         deviation = task.privacy.noise * task.privacy.clip
         for slot in task.layout.trained:
             slot.view(total).add_(

@@ -340,15 +340,15 @@ class View(Attacker):
             raise ValueError("a device with no samples has no gradient. Check me.sample_count")
         if not self.can_pay():
             return torch.zeros_like(self.row)
-        # The account assumes a new minibatch and new noise for each gradient.
-        step = None if self._population.models.account else self._step()
-        return self.gradient_on(*step or (self._next_minibatch(), self.event[1]), None, at).values
+        step = self._step() or (self._next_minibatch(), self.event[1])
+        return self.gradient_on(*step, None, at).values
 
     def gradient_on(
         self, number: int, time: int, objective: StepLoss | None = None, at: Tensor | None = None
     ) -> Gradient:
         """Return the gradient on a minibatch, as the device's attack leaves it."""
         models = self._population.models
+        number = models.account.next_draw(self.index) if models.account else number
         step = self.index, number, time, models.task.sampler
         if not (self.poisoned and (poisoned := self.poisoned(number, time))):
             return models.general.gradient(*step, objective, at)

@@ -131,6 +131,7 @@ class Component(Settings):
     """
 
     kinds: ClassVar[dict[str, type[Any]]]
+    _family: ClassVar[type]
     default_kind: ClassVar[str | None] = None
     """The kind of a mapping that names none."""
     is_replaceable: ClassVar[bool] = False
@@ -141,7 +142,7 @@ class Component(Settings):
     @classmethod
     def __pydantic_init_subclass__(cls, **_: Any) -> None:
         if cls._is_family():
-            cls.kinds = {}
+            cls.kinds, cls._family = {}, cls
         elif "kind" in cls.__annotations__:
             kind = cls.model_fields["kind"].default
             taken = cls.kinds.get(kind, cls).__module__
@@ -161,6 +162,11 @@ class Component(Settings):
         `given` are the keys that come with it, which may rule others out.
         """
         return set()
+
+    @classmethod
+    def defines(cls, hook: str) -> bool:
+        """Whether a method differs from the family's default."""
+        return getattr(cls, hook) is not getattr(cls._family, hook)
 
     @classmethod
     def is_built_in(cls) -> bool:

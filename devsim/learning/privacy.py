@@ -1,5 +1,6 @@
 """The key `learning.privacy`, and what it spends according to Opacus's RDP accountant."""
 
+import logging
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -31,7 +32,7 @@ class Privacy(Settings):
     delta: float = Field(1e-5, gt=0, lt=1)
     """That of (epsilon, delta)."""
     epsilon: PositiveFloat | None = None
-    """A target. A device takes no step that would bring it past this, and goes on merging."""
+    """A target. A device takes no step that would bring it past this. It does not set `noise`."""
     count_noise: float | None = Field(None, ge=0.01, le=1e6)
     """Release each device's count of each class once, with noise of this standard deviation.
 
@@ -68,10 +69,14 @@ def _least(values: Callable[[int], float], count: int) -> float:
 
 @cache
 def _opacus() -> Any:
+    root = logging.getLogger()
+    handlers, level = root.handlers[:], root.level
     try:
         import opacus.accountants.analysis.rdp
     except ImportError:
         raise InputError("learning.privacy needs devsim's extra `privacy`. Install it.") from None
+    root.handlers[:] = handlers  # Importing it sets up logging, which would print each note twice.
+    root.setLevel(level)
     return opacus.accountants
 
 

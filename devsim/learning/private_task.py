@@ -7,7 +7,7 @@ from devsim.learning.isolation import seeded
 from devsim.learning.task import Task
 
 
-def check_private(task: Task) -> None:
+def check_private(task: Task, is_pooled: bool) -> None:
     if problem := _of_data(task) or _of_model(task):
         raise InputError(f"learning.privacy would not account for this. {problem}")
     assert task.privacy
@@ -15,6 +15,13 @@ def check_private(task: Task) -> None:
         raise InputError(
             f"The counts alone cost an epsilon of {task.privacy.spent(1.0, 0):.3g}, which is past "
             "the target. Raise learning.privacy.count_noise or learning.privacy.epsilon."
+        )
+    largest = task.holdings.size.sum() if is_pooled else task.holdings.size.max()
+    if not task.privacy.most_steps(rate := min(task.settings.batch_size / max(largest, 1), 1.0)):
+        raise InputError(
+            f"The first step already costs an epsilon of {task.privacy.spent(rate, 1):.3g}, so "
+            "none would be taken. The target does not set the noise: raise learning.privacy.noise, "
+            "or lower learning.batch_size."
         )
 
 
@@ -24,6 +31,10 @@ def _of_data(task: Task) -> str | None:
         return (
             "Devices hold the same samples, so their epsilons would add up. Use another partition."
         )
+    if data.is_ordered:
+        return f"{data.source} has a `window`, which puts each row into several samples."
+    if task.objective.target_shape and task.settings.loss.class_prior:
+        return "Classes are counted by token, and one sample has many. Use the loss cross_entropy."
     if data.scales_targets:
         return (
             f"{data.source} is scaled by the mean and deviation of the training samples. Scale it "

@@ -210,6 +210,8 @@ class Task:
         if self.objective.kind != "classes":
             raise TypeError(f"the targets are {self.objective.kind}, and not classes")
         if self.privacy:
+            if self.objective.target_shape:
+                raise TypeError("under learning.privacy, classes cannot be counted by token")
             is_pooled = len(holdings.size) < self.devices
             return np.asarray(self._released.sum(0) if is_pooled else self._released[device])
         return self.true_counts(holdings, device, time)

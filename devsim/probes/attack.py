@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import PositiveInt
 
+from devsim.adversaries.attack import Attack
 from devsim.adversaries.data_poisoning import Backdoor
 from devsim.backends import exposure
 from devsim.backends.population import Population
 from devsim.core.arrays import Floats
+from devsim.core.errors import InputError
 from devsim.engine.probe import Probe, Reading
 from devsim.learning.data import Samples
 from devsim.learning.objectives import Predictions
+
+if TYPE_CHECKING:
+    from devsim.learning.task import Task
+
+SAMPLES_FOR_OVERFLOW = 20
 
 
 class AttackProbe(Probe):
@@ -26,26 +33,38 @@ class AttackProbe(Probe):
     kind: Literal["attack"] = "attack"
     test_samples: PositiveInt | None = 1000
     """Try a backdoor on at most this many test samples. Null is all of them."""
+    backdoor: Attack | None = None
+    """Try this backdoor, whether or not anyone plants it. By default those of the attackers."""
 
     default_points = 20
     runs_on_gpu = True
+
+    def check(self, task: Task) -> None:
+        if self.backdoor and not isinstance(self.backdoor, Backdoor):
+            raise InputError(
+                f"probes.attack.backdoor is '{self.backdoor.kind}', which has no patch."
+            )
+        if self.backdoor:
+            self.backdoor.check(task)
 
     def read(self, population: Population) -> Iterator[Reading]:
         arrays, counted = population.state.arrays, population.groups.is_counted
         if exposure.MESSAGES in arrays:
             totals = arrays[exposure.MESSAGES][np.append(counted, True)].sum(0)
             yield from _of_messages(totals, population.replaces_models)
-        attacks = population.attacks.values
-        if not any(attacks):
-            return
-        if not np.isnan(influence := arrays[exposure.INFLUENCE]).any():
-            yield Reading.mean_of("attacker_influence", influence)
-        are_finite = population.models.are_finite(np.flatnonzero(counted))
-        yield Reading("devices_not_finite", float(np.sum(~are_finite)))
-        backdoors = {repr(one): one for one in attacks if isinstance(one, Backdoor)}
+        tried = [self.backdoor] if self.backdoor else population.attacks.values
+        backdoors = {repr(one): one for one in tried if isinstance(one, Backdoor)}
         for place, backdoor in enumerate(backdoors.values(), 1):
             name = "backdoor_success" + f"_{place}" * (place > 1)
             yield Reading.mean_of(name, self._success(population, backdoor))
+        if not population.ever_attacks.any():
+            return
+        if not np.isnan(influence := arrays.get(exposure.INFLUENCE, np.full(1, np.nan))).any():
+            yield Reading.mean_of("attacker_influence", influence)
+        models, honest = population.models, np.flatnonzero(counted)
+        losses = models.losses(models.task.data.test[:SAMPLES_FOR_OVERFLOW], honest)
+        are_finite = models.are_finite(honest) & np.isfinite(losses)
+        yield Reading("devices_not_finite", float(np.sum(~are_finite)))
 
     def _success(self, population: Population, backdoor: Backdoor) -> Floats:
         """Return each device's share of patched samples of other classes that get the target."""

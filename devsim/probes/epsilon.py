@@ -24,7 +24,7 @@ class Epsilon(Probe):
     def read(self, population: Population) -> Iterator[Reading]:
         if not population.models.account:
             return
-        counted, epsilons = population.groups.is_counted, population.models.account.epsilons()
+        counted, epsilons = ~population.ever_attacks, population.models.account.epsilons()
         yield Reading(
             "epsilon", float(epsilons[counted].max()), np.where(counted, epsilons, np.nan)
         )

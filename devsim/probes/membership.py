@@ -13,6 +13,7 @@ from devsim.core.arrays import Array, Floats
 from devsim.engine.probe import Probe, Reading
 from devsim.learning.data import Samples
 from devsim.learning.objectives import Predictions
+from devsim.learning.partitions import ByOwner
 
 if TYPE_CHECKING:
     from devsim.learning.task import Task
@@ -25,8 +26,9 @@ class Membership(Probe):
     """Membership inference by loss (Yeom et al., arXiv 1709.01604) on each device's model.
 
     A member is set against non-members of its own class, so the attack gains nothing from the
-    device's mix of labels. These are its own test samples if it has any, or else the test set.
-    By chance, `membership_auc` is 0.5, and `membership_tpr` equals `false_positives`.
+    device's mix of labels. They are the samples that `partition.test` keeps back, if any, or else
+    the test set. Under the partition `owner` they are the device's own. By chance,
+    `membership_auc` is 0.5, and `membership_tpr` equals `false_positives`.
     """
 
     kind: Literal["membership"] = "membership"
@@ -57,11 +59,13 @@ class Membership(Probe):
 
         now = max(population.now, 0)
         members = [some(task.holdings.of(device, now), self.members) for device in devices]
-        if own := task.own("test"):
+        own = task.own("test")
+        if own and isinstance(task.settings.partition, ByOwner):
             places = [some(own[1].of(device), self.test_samples) for device in devices]
             outside = models.measure_own(own[0], places, losses, True)
         else:
-            test = task.data.test.some(self.test_samples, population.streams.generator("test set"))
+            test = own[0][np.sort(own[1].pool)] if own else task.data.test
+            test = test.some(self.test_samples, population.streams.generator("test set"))
             outside = models.measure(test, np.array(devices), losses, True)
         inside = models.measure_own(task.data.train, members, losses, True)
         scores = [
@@ -76,7 +80,7 @@ def inference(members: Losses, others: Losses, false_positives: float) -> tuple[
     """Return the AUC and the true-positive rate of calling a sample with a low loss a member.
 
     The threshold is a rank among the non-members of a class, with ties broken at random, so the
-    rate of false positives is exact however few they are.
+    rate of false positives is exact. A class with too few to resolve that rate has no true one.
     """
     areas, caught = [], []
     for label in np.intersect1d(members[1], others[1]):
@@ -84,5 +88,6 @@ def inference(members: Losses, others: Losses, false_positives: float) -> tuple[
         lower = known.searchsorted(own, "left")
         tied = known.searchsorted(own, "right") - lower
         areas += [*(1 - (lower + tied / 2) / len(known))]
-        caught += [*((false_positives * (len(known) + 1) - lower) / (tied + 1)).clip(0, 1)]
-    return (float(np.mean(areas)), float(np.mean(caught))) if areas else (np.nan, np.nan)
+        if (allowed := false_positives * (len(known) + 1)) >= 1:
+            caught += [*((allowed - lower) / (tied + 1)).clip(0, 1)]
+    return float(np.mean(areas or np.nan)), float(np.mean(caught or np.nan))

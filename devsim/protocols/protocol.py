@@ -52,6 +52,9 @@ class Protocol(Component):
     """Whether it is refused in a run without learning, where `me.weights` is empty."""
     reads_counts: ClassVar[bool] = False
     """Whether it uses numbers of samples, which `learning.privacy` must then pay for."""
+    hands_over: ClassVar[bool] = False
+    """Whether a sender gives something up. A message then arrives even if a defence refuses its
+    model, with the receiver's own in its place."""
     uses_contacts: ClassVar[bool] = True
     """If not, contacts are only counted."""
     starts_from_one_model: ClassVar[bool] = False
@@ -126,11 +129,6 @@ class Protocol(Component):
     def for_network(self, network: Network) -> Self:
         """Return the protocol with any constants that its theory takes from the whole network."""
         return self
-
-    @classmethod
-    def defines(cls, hook: str) -> bool:
-        """Whether a hook differs from the default."""
-        return getattr(cls, hook) is not getattr(Protocol, hook)
 
     @property
     def channels(self) -> tuple[Channel, ...]:

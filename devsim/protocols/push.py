@@ -31,6 +31,7 @@ class PushSum(Protocol):
     kind: Literal["push_sum"] = "push_sum"
 
     fixed_size = False
+    hands_over = True
 
     def setup(self, me: Me) -> None:
         me.state["mass"] = 1.0

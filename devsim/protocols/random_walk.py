@@ -22,6 +22,8 @@ class RandomWalk(TrainsAtContacts):
     steps: PositiveInt = 1
     """The steps that a new holder takes."""
 
+    hands_over = True
+
     def setup(self, me: Me) -> None:
         me.state["holds"], me.state["from"] = me.index % self.spacing == 0, ""
 

@@ -177,6 +177,8 @@ def look_of(results: Readings, metric: str) -> Look:
     if (measure := Measure.of(metric, results.device_groups)).kind in _QUALITY:
         label = with_unit(f"Mean {measure.words}", measure.unit)
         look = Look(textwrap.fill(label, 36), scale=measure.scale)
+    elif measure.is_share:
+        look = Look(textwrap.fill(with_unit(measure.title, measure.unit), 36), scale=measure.scale)
     else:
         look = LOOKS.get(metric, Look(measure.title, measure.kind in LOOKS))
     wide = values.min() > 0 and values.max() > 100 * values.min()

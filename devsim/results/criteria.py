@@ -13,7 +13,7 @@ from devsim.core.arrays import Floats
 from devsim.core.time import SECOND, readable
 from devsim.core.units import byte_unit, energy_unit, time_unit
 from devsim.engine.readings import closing_window
-from devsim.results.measures import Measure, higher_is_better, main_measure
+from devsim.results.measures import HARMS, Measure, higher_is_better, main_measure
 from devsim.results.readings import Readings, floor
 from devsim.results.scores import (
     RUN,
@@ -163,6 +163,8 @@ def _usual_target(
     means = closing.groupby("variant").mean()
     troubled = runs.loc[runs["status"].isin(["diverged", "failed"]), "variant"]
     sound = means[~means.index.isin(troubled)] if not means.index.isin(troubled).all() else means
+    if measure.kind in HARMS:
+        return None
     if measure.is_share and higher:
         return max(math.floor(90 * sound.max()), 1) / 100
     best = sound.idxmax() if higher else sound.idxmin()

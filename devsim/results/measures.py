@@ -19,7 +19,7 @@ _WORDS = {
     "attacker_influence": "attackers' influence",
     "epsilon": "largest epsilon",
     "membership_auc": "AUC of membership inference",
-    "membership_tpr": "members detected",
+    "membership_tpr": "true-positive rate of membership inference",
 }
 _SAMPLES = {
     "own": " on own test samples",
@@ -28,10 +28,12 @@ _SAMPLES = {
 }
 _BAD_SHARES = (
     "backdoor_success", "attacker_influence", "honest_refused", "poisoned_accepted",
-    "membership_auc", "membership_tpr",
+    "membership_tpr",
 )  # fmt: skip
+HARMS = (*_BAD_SHARES, "membership_auc", "epsilon")
+"""These start at their best, so no run races to a value of theirs."""
 _SHARES = ("accuracy", "accuracy_online", "f1", *_BAD_SHARES)
-_LOWER_IS_BETTER = ("ipr", "ipr_excess", "variance", "bytes", "energy", "epsilon", *_BAD_SHARES)
+_LOWER_IS_BETTER = ("ipr", "ipr_excess", "variance", "bytes", "energy", *HARMS)
 OTHERS = (*_LOWER_IS_BETTER, "accuracy_online")
 """What can be ranked by, besides the metrics of `evaluation` and of users' probes."""
 

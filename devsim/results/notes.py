@@ -18,6 +18,8 @@ FEW_EXCHANGES = 0.1
 """The share of exchanges below which almost none finished."""
 LEAST_GAP = 0.01
 """In accuracy, between the online devices and all of them, that is worth a note."""
+BACKDOOR_TAKES = 0.25
+"""The success from which it is worth a note."""
 FEW_READINGS = 4
 MOST_NAMED = 6
 
@@ -171,8 +173,14 @@ def _problems(results: Readings, metrics: pd.DataFrame) -> Iterator[tuple[str, s
                 f"{problem} With links.wait, they would wait for a busy radio.",
             )
         if broken := counts.get("devices_not_finite"):
-            problem = f"the models of {broken:,.3g} honest devices ended with weights that are not"
-            yield "broken", variant, f"{problem} finite. They are scored as if they knew nothing."
+            problem = (
+                f"the models of {broken:,.3g} honest devices ended with weights or outputs that"
+            )
+            yield "broken", variant, f"{problem} overflow, and count as if they knew nothing."
+        is_ranked = not main or main.kind == "backdoor_success"
+        if (success := counts.get("backdoor_success", 0)) > BACKDOOR_TAKES and not is_ranked:
+            problem = f"the backdoor ends with {success:.0%} success, which the ranking ignores."
+            yield "backdoor", variant, f"{problem} See report.metric=backdoor_success."
         if problem := _offline(results, by_metric):
             yield "offline", variant, problem
         read = by_metric.get(main.name) if main else None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from devsim.core.errors import InputError
+from devsim.core.errors import InputError, suggest
 from devsim.core.settings import Component, Settings
 from devsim.scenario import keys
 from devsim.scenario.changes import changed
@@ -22,6 +22,8 @@ def changed_mid_run(before: Phase, changes: Mapping[str, Any], learns: bool) -> 
     """Return the settings with dotted keys changed, or refuse if that would rewrite the past."""
     for key in changes:
         if not any(keys.covers(keys.split(free), keys.split(key)) for free in CHANGEABLE):
+            if (first := keys.split(key)[0]) not in (known := keys.fields(type(before))):
+                raise InputError(f"Unknown key '{first}'. {suggest(first, known)}")
             raise InputError(
                 f"{key} cannot change once a run has started. These can: {', '.join(CHANGEABLE)}."
             )

@@ -118,8 +118,9 @@ def assemble(
         if task:
             is_packed = _packs(task, accelerator, setting, state, hardware)
             models = _models(task.laid_out(is_packed), state, threads, hardware.gpu)
+        attacks = setting.deployment.attacks()
         population = Population(
-            effects.network, protocols, effects.groups, models, state, streams, threads
+            effects.network, protocols, attacks, effects.groups, models, state, streams, threads
         )
         if accelerator:
             runner: Runner = accelerator(population)

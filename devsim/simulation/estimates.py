@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import psutil
 
+from devsim.adversaries.aggregators import Aggregator
 from devsim.contacts.network import Network
 from devsim.core.arrays import Array
 from devsim.core.errors import InputError, suggest
@@ -18,7 +19,7 @@ from devsim.core.threads import Threads
 from devsim.core.time import NEVER, Duration, readable
 from devsim.core.units import readable_bytes
 from devsim.engine.links import has_instants
-from devsim.learning.minibatches import Steps
+from devsim.learning.minibatches import Steps, sampling_rate
 from devsim.probes.evaluation import Scoring
 from devsim.protocols.channels import Layers
 from devsim.results.measures import OTHERS, Measure
@@ -123,10 +124,16 @@ def check(setting: Setting) -> None:
     if task and task.privacy:
         from devsim.learning.private_task import check_private
 
-        check_private(task)
+        check_private(task, is_pooled=scenario.protocol.kind == "central")
     for attack in filter(None, setting.deployment.attacks().values):
         assert task
         attack.check(task)
+    for defence in scenario.defence if scenario.protocol.round_interval else ():
+        if isinstance(defence, Aggregator) and task and defence.least > task.trains.sum():
+            raise InputError(
+                f"The defence '{defence.kind}' needs {defence.least} models, and only "
+                f"{task.trains.sum()} devices send the server one. Lower defence.attackers."
+            )
     for probe in scenario.all_probes:
         probe.times(network.end)
         if task:
@@ -282,6 +289,24 @@ def _notes(scenario: Scenario, setting: Setting) -> list[str]:
     notes, count = list(task.notes if task else ()), np.sum(~is_relay)
     if sizes := [f"{name} {members.sum():,}" for name, members in groups.items()]:
         notes.append(f"Devices in each group: {', '.join(sizes)}.")
+    is_pooled = scenario.protocol.kind == "central"
+    for name, group in scenario.groups.items():
+        if group.devices.widest_influence or group.devices.highest_degree:
+            ids = [network.ids[k] for k in np.flatnonzero(groups[name]).tolist()]
+            notes.append(
+                f"The group '{name}' has {', '.join(ids[:20])}{', ...' if ids[20:] else '.'}"
+            )
+        if group.attack and group.attack.start > network.end:
+            notes.append(f"The attack of '{name}' starts after the end of the run.")
+    if task and task.privacy and task.privacy.epsilon and task.trains.any() and not is_pooled:
+        held = task.holdings.size[task.trains]
+        ends = np.flatnonzero(task.trains)[[held.argmin(), held.argmax()]]
+        most = [task.privacy.most_steps(sampling_rate(task.sampler, device)) for device in ends]
+        notes.append(
+            f"The target for epsilon allows {most[0]:,} steps on the smallest device and "
+            f"{most[1]:,} on the largest, of about {_steps(network, task) / len(held):,.0f}. More "
+            "learning.privacy.noise allows more."
+        )
     if task and task.drawn_frozen:
         values = sum(task.frozen[name].numel() for name in task.drawn_frozen)
         notes.append(

@@ -148,6 +148,12 @@ class Simulation:
         return self._engine.devices
 
     @property
+    def groups(self) -> dict[str, list[str]]:
+        """The ids of the devices in each group."""
+        ids, named = self.network.ids, self._population.groups.named
+        return {name: [ids[k] for k in mask.nonzero()[0].tolist()] for name, mask in named.items()}
+
+    @property
     def log(self) -> Log:
         """The readings so far, as arrays."""
         return self._log

@@ -74,7 +74,8 @@ def _spreading(mixing: Mixing) -> str:
         f"The influence of these {count} devices spreads furthest: each adds most to those above "
         "it. Influence is the share of the other models that their messages make up, on average "
         f"over the trace. Alone, the median device has {mixing.spreading['alone'].median():.1%}. "
-        f"A scenario selects them with `devices: {{widest_influence: {count}}}`."
+        f"A scenario on the same window selects them with "
+        f"`devices: {{widest_influence: {count}}}`."
     )
 
 

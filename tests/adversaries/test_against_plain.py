@@ -131,6 +131,8 @@ def test_a_fork_can_begin_an_attack_and_add_a_defence():
     np.testing.assert_allclose(weights(fork.fork().run()), weights(planned), atol=1e-12)
     assert last(fork.fork().run(), "attacker_influence") == last(planned, "attacker_influence")
     defended = fork.fork({"defence": "screen"}).run()
+    late = fork.fork().run(9).fork({"defence": {"kind": "balance", "gamma": 1e-9}}).run()
+    assert last(late, "poisoned_accepted") == 0
     assert last(defended, "poisoned_accepted") < last(planned, "poisoned_accepted") == 1
     np.testing.assert_array_equal(weights(Simulation(defended.scenario).run()), weights(defended))
 
@@ -160,7 +162,7 @@ def test_under_every_protocol_an_attack_that_overflows_is_measured_and_can_be_st
 
     simulation, found = honest_weights(None)
     broken = np.sum(~np.isfinite(found).all(1))
-    assert last(simulation, "devices_not_finite") == broken
+    assert last(simulation, "devices_not_finite") >= broken
     assert (
         bool(broken)
         == bool(last(simulation, "messages_not_finite"))

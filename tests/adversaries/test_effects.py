@@ -48,6 +48,11 @@ def test_each_attack_does_harm(attack, clean):
 
 def test_a_backdoor_takes_hold_and_is_absent_until_it_starts():
     planted, late = on_digits("backdoor"), on_digits({"kind": "backdoor", "start": "1d"})
+    tried = late.fork({"groups.bad.attack": "honest", "probes.attack.backdoor": "backdoor"}, at=0)
+    assert last(tried.run(), "backdoor_success") == pytest.approx(
+        last(late, "backdoor_success"), abs=0.01
+    )
+    assert any("backdoor" in note for note in planted.results.notes)
     assert last(planted, "backdoor_success") > 0.3 + last(late, "backdoor_success")
     test = planted.devices[1].population.models.task.data.test
     inputs = torch.tensor(test.inputs("f4")[test.targets != 0])
@@ -96,6 +101,26 @@ def test_weights_that_overflow_before_any_attack_still_end_the_run():
     scenario = attacked({"kind": "noise", "start": 11}, None, {"learning.optimizer.lr": 1e200})
     with pytest.raises(devsim.DivergedError):
         Simulation(scenario).run()
+    cancelled = Simulation(attacked({"kind": "noise", "start": 5})).run(2)
+    with pytest.raises(devsim.DivergedError):
+        cancelled.fork({"groups.bad.attack": None}).run(6).fork(
+            {"learning.optimizer.lr": 1e200}
+        ).run()
+
+
+def test_finite_weights_whose_outputs_overflow_are_counted():
+    attack = {"kind": "noise", "deviation": 1e25, "start": 10}
+    changes = {"learning.dtype": "float32", "learning.clock.start": "1d"}
+    simulation = Simulation(attacked(attack, None, changes)).run()
+    assert np.isfinite(weights(simulation)).all() and last(simulation, "devices_not_finite") > 0
+
+
+@pytest.mark.parametrize(
+    ("protocol", "held", "total"), [("push_sum", "mass", 8), ("random_walk", "holds", 2)]
+)
+def test_a_refusal_destroys_neither_mass_nor_walks(protocol, held, total):
+    simulation = Simulation(attacked("honest", "krum", {"protocol": protocol})).run()
+    assert sum(device.state[held] for device in simulation.devices) == pytest.approx(total)
 
 
 @devsim.attack("mirror")
@@ -166,6 +191,31 @@ def test_mistakes_in_hooks_name_their_owner_and_line():
     def short(me, peer, weights):
         return weights[:3]
 
+    @devsim.attack("forgetful")
+    def forgetful(me, peer, weights):
+        weights.neg_()
+
+    with pytest.raises(InputError, match=r"'poison' of 'forgetful'.*not None"):
+        Simulation(attacked("forgetful")).run()
+
+    class Idle(devsim.Defence):
+        kind: str = "idle"
+
+        def accept(self, me, peer, weights):
+            return False
+
+    with pytest.raises(InputError, match="does nothing"):
+        attacked(None, "idle")
+
+    class Beyond(devsim.Attack):
+        kind: str = "beyond"
+
+        def samples(self, me, inputs, targets):
+            return inputs, targets + 10
+
+    with pytest.raises(InputError, match=r"'samples' of 'beyond'.*from 0 to 2"):
+        Simulation(attacked("beyond")).run()
+
     @devsim.defence("silent")
     def silent(me, peer, weights):
         pass
@@ -186,6 +236,7 @@ def test_mistakes_in_hooks_name_their_owner_and_line():
         ("noise", None, {"protocol": "central"}, "'central' has none"),
         (None, "screen", {"learning.init": "independent"}, "start from one model"),
         (None, {"kind": "krum", "peers": 3}, {}, "at least 4 `peers`"),
+        (None, {"kind": "krum", "attackers": 3}, {"protocol": "fedavg"}, "needs 9 models"),
         (None, "median", {"probes": "ipr"}, "one weight for each merge"),
         ({"kind": "noise", "start": 5, "end": 2}, None, {}, "after the start"),
         ({"kind": "backdoor", "target": 3}, None, {}, "from 0 to 2"),
@@ -218,5 +269,6 @@ def test_the_selector_adds_the_device_that_most_raises_the_attackers_influence()
         found, run = influence({"widest_influence": count})
         allies = np.array([ids.index(one) for one in chosen], int)
         (predicted,) = influences(run.network, np.array([ids.index(device)]), allies)
+        assert run.groups["bad"] == sorted([*chosen, device])
         assert found == best == pytest.approx(predicted, rel=1e-5)
         chosen.append(device)

@@ -16,9 +16,11 @@ from torch import nn
 
 import devsim
 from devsim import InputError, Simulation
+from devsim.backends import step
 from devsim.learning.minibatches import minibatch
 from devsim.learning.privacy import Privacy
 from devsim.probes.membership import inference
+from tests.adversaries.test_against_plain import attacked
 from tests.plain import Plain, assert_agree, last
 from tests.small import small, weights
 
@@ -30,16 +32,16 @@ PRIVATE = {"learning.privacy": {"noise": 0.7, "clip": 1.5}, "learning.batch_size
 class WithOpacus(Plain):
     def gradient(self, device, number, pool=None):
         held = self.task.holdings.of(device.index) if pool is None else pool
+        device.drawn = number = getattr(device, "drawn", -1) + 1
         inputs, targets = self.minibatch(device, number, held)
+        seed = (self.streams.key("privacy") + number * len(self.devices) + device.index) % 2**32
         privacy, module = self.learning.privacy, GradSampleModule(copy.deepcopy(device.module))
         optimizer = DPOptimizer(
             torch.optim.SGD(module.parameters()),
             noise_multiplier=privacy.noise,
             max_grad_norm=privacy.clip,
             expected_batch_size=min(self.learning.batch_size, len(held)),
-            generator=torch.Generator().manual_seed(
-                self.streams.key("privacy", device.index, number)
-            ),
+            generator=torch.Generator().manual_seed(seed),
         )
         if len(targets):
             self.loss(module.train()(inputs), targets).backward()
@@ -229,6 +231,7 @@ class OwnLoss(devsim.Protocol):
         ({"learning.partition": "shared"}, "same samples"),
         ({"learning.model": "normed"}, "BatchNorm"),
         ({"learning.model": "awkward"}, "buffer 'level'"),
+        ({"learning.privacy": {"epsilon": 0.5}}, "first step"),
         ({"learning.privacy": {"count_noise": 1, "epsilon": 1}}, "counts alone"),
         ({"interventions": [{"at": 1, "set": {"learning.batch_size": 9}}]}, "cannot change"),
         ({"interventions": [{"at": 1, "set": {"protocol": "central"}}]}, "cannot change"),
@@ -248,6 +251,8 @@ def test_a_table_is_not_scaled_by_private_samples(tmp_path):
     table = {"kind": "table", "path": tmp_path / "rows.csv", "target": "y"}
     with pytest.raises(InputError, match="scale set to false"):
         Simulation(small(PRIVATE | {"learning.dataset": table}))
+    with pytest.raises(InputError, match="several samples"):
+        Simulation(small(PRIVATE | {"learning.dataset": table | {"scale": False, "window": 2}}))
     unscaled = Simulation(small(PRIVATE | {"learning.dataset": table | {"scale": False}}))
     assert last(unscaled.run(), "epsilon") > 0
 
@@ -266,8 +271,10 @@ def test_inference_gains_nothing_from_labels_or_from_few_non_members():
     random, found = np.random.default_rng(0), []
     for _ in range(3000):
         own, other = random.choice(2, 30, p=[0.9, 0.1]), np.repeat([0, 1], 10)
-        found.append(inference(*((5 * y + random.random(len(y)), y) for y in (own, other)), 0.01))
-    assert np.mean(found, 0) == pytest.approx([0.5, 0.01], rel=0.08)
+        found.append(inference(*((5 * y + random.random(len(y)), y) for y in (own, other)), 0.12))
+    assert np.mean(found, 0) == pytest.approx([0.5, 0.12], rel=0.05)
+    assert inference((own - 9.0, own), (other + 9.0, other), 0.1) == (1, 1)
+    assert np.isnan(inference((own - 9.0, own), (other + 9.0, other), 0.01)[1])
 
 
 @pytest.mark.parametrize("loss", ["cross_entropy", "mse"])
@@ -283,3 +290,46 @@ def test_the_probe_sees_memorising_and_privacy_stops_it(loss):
     private = Simulation(small(changes | {"learning.privacy": {"noise": 20}})).run()
     assert last(open_run, "membership_auc") > 0.85
     assert last(private, "membership_auc") == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"learning.clock.steps": 4}, {"learning.clock.steps": 1}),
+        ({"protocol": "opportunistic"}, {"protocol": "random_walk"}),
+    ],
+)
+def test_no_minibatch_or_noise_comes_twice_after_a_fork(before, after, monkeypatch):
+    drawn, draw = [], step.minibatch
+    monkeypatch.setattr(step, "minibatch", lambda *given: drawn.append(given[1:3]) or draw(*given))
+    scenario = small(PRIVATE | before | {"learning.privacy": {"count_noise": 2}})
+    Simulation(scenario).run(6).fork(after).run()
+    assert len(set(drawn)) == len(drawn) > 30
+
+
+def test_epsilon_covers_an_honest_group_and_never_a_former_attacker():
+    def epsilons(simulation):
+        each = simulation.run().results.device_readings("epsilon").query("time == 12")
+        return each.dropna().set_index("device").value.to_dict()
+
+    everyone = epsilons(Simulation(attacked(None, None, PRIVATE)))
+    assert epsilons(Simulation(attacked("honest", None, PRIVATE))) == everyone
+    reformed = Simulation(attacked("noise", None, PRIVATE)).run(6).fork({"groups.bad.attack": None})
+    assert everyone.keys() - epsilons(reformed).keys() == {"d1", "d4"}
+
+
+class Choosy(devsim.Protocol):
+    kind: str = "choosy"
+
+    def wants_step(self, me):
+        return int(me.now * 10) % 4 == 3
+
+
+def test_a_declined_step_does_not_count_toward_the_target():
+    changes = {"protocol": "choosy", "learning.clock.mean_interval": 0.1, "contacts.count": 2}
+    changes |= {"learning.privacy": {"noise": 3, "epsilon": 3}}
+    seldom, often = (
+        Simulation(small(PRIVATE | changes | {"probes": {"epsilon": {"points": points}}})).run()
+        for points in (1, 100)
+    )
+    np.testing.assert_array_equal(weights(seldom), weights(often))
