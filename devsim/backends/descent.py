@@ -3,7 +3,10 @@
 import math
 from typing import NamedTuple, Self
 
-from devsim.core.arrays import Floats, kernel
+import numpy as np
+
+from devsim.backends.executor import Rows, is_finite
+from devsim.core.arrays import Array, Floats, Indices, Integers, kernel
 from devsim.learning.optimizers import Adam, AdamW, Optimizer, Sgd
 
 NEGLIGIBLE = 1e-30
@@ -67,3 +70,21 @@ def descend(rule: Rule, row: Floats, moments: Floats, step: int, at: int, gradie
             second[k] = real(0) if square < tiny else square
             move = size * mean / (real(math.sqrt(square)) * unbias + epsilon)
             weights[k] = shrink * weights[k] - move
+
+
+@kernel
+def descend_each(
+    rule: Rule, rows: Rows, devices: Indices, rates: Floats, gradients: Floats, spans: Integers
+) -> Array:
+    """Take a step on each device, in these columns. Return which rows stayed finite."""
+    finite = np.empty(len(devices), np.bool_)
+    for k, device in enumerate(devices):
+        row, moments = rows.weights[device], rows.moments[device]
+        rule = Rule(rule.moments, rates[k], *rule[2:])
+        rows.optimizer_steps[device] += 1
+        for start, stop in spans:
+            descend(
+                rule, row, moments, rows.optimizer_steps[device], start, gradients[k, start:stop]
+            )
+        finite[k] = is_finite(row)
+    return finite

@@ -19,9 +19,29 @@ _READ_VALUES = {"numpy", "tolist", "__array__", "__dlpack__", "__repr__", "__for
 _SHAPED_BY_VALUES = {"_pack_padded_sequence", "_ctc_loss"}
 """Besides those that torch tags so."""
 
+_without_autograd = torch._C._AutoDispatchBelowADInplaceOrView
+
 
 class NotRecordable(Exception):
     """What it does next may depend on values, and so could be otherwise at the next call."""
+
+
+_SCRIPT = """
+def once(t: List[Tensor], kept: List[Tensor], generator: Optional[torch.Generator]):
+    {body}
+
+def each(
+    stacks: List[Tensor],
+    places: List[List[int]],
+    kept: List[Tensor],
+    generators: List[Optional[torch.Generator]],
+    outputs: List[Tensor],
+):
+    for k in range(len(generators)):
+        found = once([stacks[i][places[i][k]] for i in range(len(stacks))], kept, generators[k])
+        for i in range(len(found)):
+            outputs[i][k].copy_(found[i])
+"""
 
 
 class Replay:
@@ -30,19 +50,25 @@ class Replay:
     def __init__(self, work: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor]) -> None:
         recorder = _Recorder(inputs)
         with _NoReading(), recorder:
-            outputs = work(*inputs)
-        lines = [*recorder.lines, f"return {recorder.text(list(outputs))}"]
-        arguments = "".join(f"t{k}: Tensor, " for k in range(len(inputs)))
-        head = f"def replay({arguments}kept: List[Tensor], generator: Optional[torch.Generator]):"
-        self._function = torch.jit.CompilationUnit("\n    ".join([head, *lines]) + "\n").replay
+            self._outputs = list(work(*inputs))
+        body = "\n    ".join([*recorder.lines, f"return {recorder.text(self._outputs)}"])
+        self._each = torch.jit.CompilationUnit(_SCRIPT.format(body=body)).each
         self._kept, self.draws = recorder.kept, recorder.draws
 
-    def __call__(self, inputs: Sequence[Tensor], key: int) -> list[Tensor]:
-        """What `work` drew from the global generator comes from one that is seeded with `key`."""
-        generator = torch.Generator().manual_seed(key) if self.draws else None
-        # Optimising would fuse operations, and round otherwise.
-        with torch.no_grad(), optimized_execution(False):
-            return self._function(*inputs, self._kept, generator)  # type: ignore[no-any-return]
+    def __call__(
+        self, stacks: list[Tensor], places: list[list[int]], keys: Sequence[int]
+    ) -> list[Tensor]:
+        """Do it once for each key, on `stacks[i][places[i][k]]`, and return the outputs stacked.
+
+        What `work` drew from the global generator comes from one that is seeded with the key.
+        """
+        generators = [torch.Generator().manual_seed(key) if self.draws else None for key in keys]
+        outputs = [one.new_empty((len(keys), *one.shape)) for one in self._outputs]
+        # An LSTM keeps what its backward pass needs only while gradients are enabled. Optimising
+        # would fuse operations, and round otherwise.
+        with torch.enable_grad(), _without_autograd(), optimized_execution(False):
+            self._each(stacks, places, self._kept, generators, outputs)
+        return outputs
 
 
 class _NoReading(TorchFunctionMode):
@@ -58,7 +84,7 @@ class _Recorder(TorchDispatchMode):
         self.lines: list[str] = []
         self.kept: list[Tensor] = []
         self.draws = False
-        self._names = {id(tensor): f"t{k}" for k, tensor in enumerate(inputs)}
+        self._names = {id(tensor): f"t[{k}]" for k, tensor in enumerate(inputs)}
         self._alive = list(inputs)  # So that no id is used twice.
         self._changing = {_memory(tensor) for tensor in inputs}
         self._lasting: set[int] = {0}
@@ -72,14 +98,17 @@ class _Recorder(TorchDispatchMode):
         name, kwargs = func.overloadpacket.__name__, kwargs or {}
         if _depends_on_values(func, args) or len(self.lines) > MOST_OPERATIONS:
             raise NotRecordable
+        if name == "lift_fresh":  # A new constant, which may now be changed in place.
+            return self.__torch_dispatch__(torch.ops.aten.clone.default, None, args)
         given = [*map(self.text, args), *(f"{k}={self.text(v)}" for k, v in kwargs.items())]
         if torch.Tag.nondeterministic_seeded in func.tags and _takes_generator(func):
             given, self.draws = [*given, "generator=generator"], True
         found = func(*args, **kwargs)
+        if func.is_view and isinstance(found, Tensor) and given[0].startswith("kept"):
+            return found  # It is kept in turn, once it is used.
         if name == "detach":
             self._name(found, given[0])
             return found
-        name = "clone" if name == "lift_fresh" else name  # A constant that may now be changed.
         self.lines.append(
             f"v{len(self.lines)} = torch.ops.{func.namespace}.{name}({', '.join(given)})"
         )

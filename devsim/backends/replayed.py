@@ -7,6 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from devsim.backends.recording import NotRecordable, Replay
 from devsim.core.arrays import Array, Floats
 from devsim.core.seeding import next_draws
 from devsim.learning.isolation import draws_random_numbers, seeded
+from devsim.learning.minibatches import Steps
 from devsim.learning.task import Task
 
 STEPS_BEFORE_RECORDING = 100
@@ -41,25 +43,41 @@ class ReplayedGradients:
         self._idle: dict[int, list[_Recorded]] = {}
         self.has_failed = self.has_succeeded = False
 
-    def gradient(
-        self, row: Tensor, counters: Tensor, which: Array, offsets: Floats, step: tuple[int, int]
+    def gradients(
+        self, rows: Tensor, counters: Tensor, steps: Steps, batches: Array, offsets: Floats
     ) -> Gradient | None:
-        """Return None if autograd has to do it. `step` is the device and the minibatch's number."""
-        size = len(which)
-        self._asked[size] += 1
+        """Return those of different devices, stacked, or None if autograd has to find them."""
+        size, devices = batches.shape[1], steps.device.tolist()
+        self._asked[size] += len(steps)
         if self.has_failed or self._asked[size] <= STEPS_BEFORE_RECORDING:
             return None
-        inputs = [row, counters, torch.from_numpy(which), torch.from_numpy(offsets)]
+        stacks = [rows, counters, torch.from_numpy(batches), torch.from_numpy(offsets)]
+        places = [devices, devices, in_turn := list(range(len(steps))), in_turn]
         try:
             recorded = (idle := self._idle.setdefault(size, [])).pop()
         except IndexError:
-            if (made := self._recorded(inputs)) is None:
+            first = [stack[own[0]] for stack, own in zip(stacks, places, strict=True)]
+            if (made := self._recorded(first)) is None:
                 return None
             recorded = made
-        key = self._task.streams.key("forward", *step) if recorded.replay.draws else 0
-        values, *changes = recorded.replay(inputs, key)
+        keys = in_turn
+        if recorded.replay.draws:
+            keys = [
+                *map(partial(self._task.streams.key, "forward"), devices, steps.number.tolist())
+            ]
+        values, *changes = recorded.replay(stacks, places, keys)
         idle.append(recorded)
         return Gradient(values, recorded.spans, *changes)
+
+    def gradient(
+        self, row: Tensor, counters: Tensor, step: Steps, batch: Array, offsets: Floats
+    ) -> Gradient | None:
+        """The same for one step, at any weights."""
+        rows = row.expand(len(counters), -1)
+        if (found := self.gradients(rows, counters, step, batch[None], offsets[None])) is None:
+            return None
+        values, *changes = (one[0] for one in _tensors(found))
+        return Gradient(values, found.spans, *changes)
 
     def _recorded(self, inputs: list[Tensor]) -> _Recorded | None:
         # Whatever fails here, autograd goes on, and tells the user if it is a mistake.
@@ -116,12 +134,17 @@ class ReplayedGradients:
         with seeded(key):
             expected = _tensors(bound.gradient(row, counters, batch, self._loss_with(offsets)))
             draws_in_python = next_draws() != untouched
+        stacks = [one[None] for one in (row, counters, which, offsets)]
         found: list[Tensor] = []
-        replay = recorded.replay
-        draws = draws_random_numbers(
-            lambda: found.extend(replay([row, counters, which, offsets], key))
-        )
-        if draws or draws_in_python or not all(map(torch.equal, found, expected)):
+
+        def replay() -> None:
+            found.extend(one[0] for one in recorded.replay(stacks, [[0]] * len(stacks), [key]))
+
+        if (
+            draws_random_numbers(replay)
+            or draws_in_python
+            or not all(map(torch.equal, found, expected))
+        ):
             raise NotRecordable
 
 

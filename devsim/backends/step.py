@@ -16,7 +16,7 @@ from torch import Tensor
 from devsim.backends.account import Account
 from devsim.backends.cpu import Cpu
 from devsim.backends.dense import DenseExecutor, has_kernels
-from devsim.backends.descent import Rule, descend
+from devsim.backends.descent import Rule, descend, descend_each
 from devsim.backends.executor import Executor, Predictor, Rows, is_finite
 from devsim.backends.modules import BoundModules, Gradient, StepLoss, quick
 from devsim.backends.per_sample import clipped_sum, works_at_once
@@ -25,13 +25,16 @@ from devsim.core.arrays import Array, Floats, on_host
 from devsim.learning.data import Samples
 from devsim.learning.layout import spans
 from devsim.learning.losses import with_offsets
-from devsim.learning.minibatches import Sampler, Steps, minibatch
+from devsim.learning.minibatches import NO_SAMPLE, Sampler, Steps, minibatch, minibatches
 from devsim.learning.objectives import main_output
 from devsim.learning.optimizers import Number, Optimizer
 from devsim.learning.task import Task
 
 EVALUATION_BATCH = 100
 """Small enough that a convolution's outputs stay in cache."""
+
+MOST_VALUES = 2**19
+"""Of the gradients that are found before any is applied, so that they stay in cache."""
 
 SHORTEST_SHARED_STEP = 5e-4
 """Seconds. A shorter step of autograd is mostly Python, for which threads only wait in turn."""
@@ -116,8 +119,8 @@ class GeneralExecutor(Executor):
             found = None
             if self._replays and not (objective or batch):
                 own = self._tensors[0][device] if weights is None else weights
-                counters = self._tensors[3][device]
-                found = self._replays.gradient(own, counters, which, offsets, (device, number))
+                step = Steps(*np.array([[time], [device], [number]]))
+                found = self._replays.gradient(own, self._tensors[3], step, which, offsets)
             gradient = found or self._by_autograd(
                 device,
                 number,
@@ -196,11 +199,39 @@ class GeneralExecutor(Executor):
                 own = moments[device, : optimizer.moment_count]
                 optimise(optimizer, weights[device], own, gradient, lr, taken)
         if gradient.buffer_change is not None and gradient.counter_change is not None:
-            count = self._task.layout.parameter_count
-            quick(rows.weights)[device, count:] += quick(gradient.buffer_change)
-            quick(rows.counters)[device] += quick(gradient.counter_change)
+            self._add_changes(device, gradient.buffer_change, gradient.counter_change)
 
     def train(self, steps: Steps, sampler: Sampler, rates: Floats) -> Array:
+        (optimizer, rule), *others = self._optimizers.values
+        if not (self._replays and rule) or others or optimizer.clip or self._has_dense_gradient:
+            return self._train_each(steps, sampler, rates)
+        finite, batches = np.empty(len(steps), np.bool_), minibatches(sampler, steps)
+        for due in steps.of_different_devices(max(MOST_VALUES // self._task.layout.size, 1)):
+            full, short = due[batches[due, -1] != NO_SAMPLE], due[batches[due, -1] == NO_SAMPLE]
+            if found := self._replayed(steps[full], batches[full], sampler):
+                finite[full] = self._apply_all(steps.device[full], found, rule, rates[full])
+            if len(left := short if found else due):
+                finite[left] = self._train_each(steps[left], sampler, rates[left])
+        return finite
+
+    def _replayed(self, steps: Steps, batches: Array, sampler: Sampler) -> Gradient | None:
+        if not (self._replays and steps):
+            return None
+        offsets = self._task.offsets_of(steps, sampler.holdings)
+        return self._replays.gradients(self._tensors[0], self._tensors[3], steps, batches, offsets)
+
+    def _apply_all(self, devices: Array, found: Gradient, rule: Rule, rates: Floats) -> Array:
+        """`apply`, for stacked gradients. Return which rows stayed finite."""
+        if found.buffer_change is not None and found.counter_change is not None:
+            self._add_changes(devices, found.buffer_change, found.counter_change)
+        edges = np.array([(span.start, span.stop) for span in found.spans])
+        return descend_each(rule, self._rows, devices, rates, found.values.numpy(), edges)
+
+    def _add_changes(self, devices: Array | int, buffers: Tensor, counters: Tensor) -> None:
+        quick(self._rows.weights)[devices, self._task.layout.parameter_count :] += quick(buffers)
+        quick(self._rows.counters)[devices] += quick(counters)
+
+    def _train_each(self, steps: Steps, sampler: Sampler, rates: Floats) -> Array:
         finite = []
         for device, number, time, lr in zip(
             *(a.tolist() for a in (steps.device, steps.number, steps.time, rates)), strict=True

@@ -160,10 +160,8 @@ class ModelStore:
         return finite
 
     def _turns(self, steps: Steps) -> Iterator[Array]:
-        """Yield the places of steps of different devices, few enough to copy their rows."""
-        turns, most = steps.turns(), max(MOST_VALUES // self.task.layout.size, 1)
-        for due in np.split(np.argsort(turns, kind="stable"), np.bincount(turns).cumsum()[:-1]):
-            yield from (due[start : start + most] for start in range(0, len(due), most))
+        """Return the places of steps of different devices, few enough to copy their rows."""
+        return steps.of_different_devices(max(MOST_VALUES // self.task.layout.size, 1))
 
     @property
     def is_guarded(self) -> bool:
@@ -222,7 +220,8 @@ class ModelStore:
         """Cut only between devices, in shares that shrink so that the threads end together."""
         if "general" in vars(self) and not self.general.gains_from_threads:
             return [slice(None)]
-        least = WORK_PER_SHARE // self.task.layout.size + 1
+        is_dense = isinstance(self.executor, DenseExecutor)  # Other steps take long at any size.
+        least = WORK_PER_SHARE // self.task.layout.size + 1 if is_dense else 1
         shares, start = [], 0
         while start < len(devices):
             wanted = start + max((len(devices) - start) // (2 * self._threads.count - 1), least)

@@ -1,5 +1,6 @@
 """Training steps, and the samples that each one sees."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +9,9 @@ import numpy as np
 from devsim.core.arrays import Array, Indices, Integers, Times, kernel
 from devsim.core.streams import subkey, uniform
 from devsim.learning.holdings import Holdings, arrived
+
+NO_SAMPLE = -1
+"""Pads a short minibatch. As an index it is the last sample, whose loss then counts for nothing."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,12 @@ class Steps:
     def turns(self) -> Integers:
         """Return how many steps of the same device precede each. They are sorted by device."""
         return np.arange(len(self)) - self.device.searchsorted(self.device)
+
+    def of_different_devices(self, most: int) -> Iterator[Array]:
+        """Yield the places of up to `most` steps at a time, keeping each device's order."""
+        turns = self.turns()
+        for due in np.split(np.argsort(turns, kind="stable"), np.bincount(turns).cumsum()[:-1]):
+            yield from (due[start : start + most] for start in range(0, len(due), most))
 
 
 class Sampler(NamedTuple):
@@ -68,3 +78,19 @@ def minibatch(sampler: Sampler, device: int, number: int, time: int) -> Integers
         taken[pick % len(taken)], chosen[k] = True, pick
     chosen[count:] = chosen[0]
     return sampler.holdings.pool[start + chosen]  # type: ignore[no-any-return]
+
+
+def minibatches(sampler: Sampler, steps: Steps) -> Integers:
+    longest = min(sampler.batch_size, max(sampler.holdings.size.max(), 2))
+    batches = np.full((len(steps), longest), NO_SAMPLE)
+    return _fill(batches, sampler, steps.device, steps.number, steps.time)
+
+
+@kernel
+def _fill(
+    batches: Integers, sampler: Sampler, devices: Indices, numbers: Integers, times: Integers
+) -> Integers:
+    for k in range(len(devices)):
+        for place, sample in enumerate(minibatch(sampler, devices[k], numbers[k], times[k])):
+            batches[k, place] = sample
+    return batches

@@ -25,7 +25,7 @@ from devsim.learning.datasets import Surroundings
 from devsim.learning.holdings import Holdings, class_counts, logit_offsets
 from devsim.learning.isolation import draws_random_numbers
 from devsim.learning.layout import Layout, dense_widths, frozen_tensors, scatter, tensor_of
-from devsim.learning.minibatches import Sampler
+from devsim.learning.minibatches import Sampler, Steps
 from devsim.learning.objectives import Objective
 from devsim.learning.optimizers import Optimizer
 from devsim.learning.settings import Learning
@@ -252,6 +252,13 @@ class Task:
         if not (prior := self.settings.loss.class_prior):
             return np.empty(0)
         return logit_offsets(self.class_counts(holdings, device, time), prior)
+
+    def offsets_of(self, steps: Steps, holdings: Holdings) -> Floats:
+        """Return a row of those for each step."""
+        if not self.settings.loss.class_prior:
+            return np.empty((len(steps), 0))
+        events = zip(steps.device.tolist(), steps.time.tolist(), strict=True)
+        return np.array([self.offsets(holdings, *event) for event in events])
 
     def rates(self, devices: Array, time: Times, steps_taken: Integers) -> Floats:
         """Return the learning rate of devices' steps at these times, after so many steps."""

@@ -17,11 +17,9 @@ from devsim.backends.step import optimise
 from devsim.core.errors import InputError
 from devsim.learning.layout import Slot, spans
 from devsim.learning.losses import with_offsets
+from devsim.learning.minibatches import NO_SAMPLE
 from devsim.learning.objectives import IGNORED, main_output
 from devsim.learning.task import Task
-
-NO_SAMPLE = -1
-"""Pads a short minibatch. As an index it is the last sample, whose loss then counts for nothing."""
 
 Tensors = dict[str, Tensor]
 

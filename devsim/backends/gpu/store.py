@@ -11,15 +11,15 @@ from torch import Tensor
 from devsim.backends.gpu.buffer import Order, StepBuffer
 from devsim.backends.gpu.merging import merger
 from devsim.backends.gpu.processor import Gpu
-from devsim.backends.gpu.stack import NO_SAMPLE, Stack, TensorRows, are_finite
+from devsim.backends.gpu.stack import Stack, TensorRows, are_finite
 from devsim.backends.store import Found, ModelStore
 from devsim.contacts.network import Block
-from devsim.core.arrays import Array, Floats, Indices, Integers, kernel, on_host
+from devsim.core.arrays import Array, Floats, on_host
 from devsim.core.state import State
 from devsim.core.threads import Threads
 from devsim.diffusion.merging import MixingWeight
 from devsim.learning.data import Samples
-from devsim.learning.minibatches import Sampler, Steps, minibatch
+from devsim.learning.minibatches import NO_SAMPLE, Sampler, Steps, minibatches
 from devsim.learning.objectives import Predictions
 from devsim.learning.task import Task
 
@@ -84,9 +84,9 @@ class GpuStore(ModelStore):
         """Step in a stack if the model allows it, and otherwise a device at a time."""
         if self.account:
             return self._step_each(steps, sampler, rates, np.arange(len(steps)))
-        stack, batches = self._stack, _minibatches(sampler, steps)
+        stack, batches = self._stack, minibatches(sampler, steps)
         stacked = (stack.can_pad | (batches[:, -1] != NO_SAMPLE)) & stack.can_train
-        given = steps.device, batches, rates, self._offsets(steps, sampler)
+        given = steps.device, batches, rates, self.task.offsets_of(steps, sampler.holdings)
         order = Order(self._tensors, *(array[stacked] for array in given))
         if stacked.all():
             return self._step_in_buffer(order, sampler)
@@ -103,12 +103,6 @@ class GpuStore(ModelStore):
                 )
                 general.apply(device, int(steps.number[k]), gradient, float(rates[k]))
         return are_finite(self.tensor[self.put(steps.device)])
-
-    def _offsets(self, steps: Steps, sampler: Sampler) -> Floats:
-        if not self.task.settings.loss.class_prior:
-            return np.empty((len(steps), 0))
-        events = zip(steps.device.tolist(), steps.time.tolist(), strict=True)
-        return np.array([self.task.offsets(sampler.holdings, *event) for event in events])
 
     def _step_in_buffer(self, order: Order, sampler: Sampler) -> Tensor:
         size = order.batches.shape[1]
@@ -176,19 +170,3 @@ class GpuStore(ModelStore):
         which = self.gpu.put(devices.astype(np.int64))
         self._tensors.moments.index_fill_(0, which, 0)
         self._tensors.optimizer_steps.index_fill_(0, which, 0)
-
-
-def _minibatches(sampler: Sampler, steps: Steps) -> Integers:
-    longest = min(sampler.batch_size, max(sampler.holdings.size.max(), 2))
-    batches = np.full((len(steps), longest), NO_SAMPLE)
-    return _fill(batches, sampler, steps.device, steps.number, steps.time)
-
-
-@kernel
-def _fill(
-    batches: Integers, sampler: Sampler, devices: Indices, numbers: Integers, times: Integers
-) -> Integers:
-    for k in range(len(devices)):
-        for place, sample in enumerate(minibatch(sampler, devices[k], numbers[k], times[k])):
-            batches[k, place] = sample
-    return batches
