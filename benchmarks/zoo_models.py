@@ -1,5 +1,6 @@
 """Modules such as users bring, for MNIST. They use nothing of devsim's."""
 
+import torch
 from torch import nn
 
 

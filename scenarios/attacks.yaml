@@ -27,6 +27,9 @@ compare:
     BALANCE: balance
     screen: screen
     trimmed mean: trimmed_mean
+  setting:
+    recorded: {}
+    shuffled: {contacts.shuffle: [link, timeline]}
   groups.attackers.attack:
     no attack: honest
     noise: noise
@@ -34,9 +37,6 @@ compare:
     label flip: label_flip
     backdoor: {kind: backdoor, replace: true, start: 24h}
     screen-aware: screen_aware
-  setting:
-    recorded: {}
-    shuffled: {contacts.shuffle: [link, timeline]}
 
 report: {baseline: none, target_accuracy: 0.5}
 

@@ -94,6 +94,9 @@ def _curves(results: Results, metric: str, against: str, width: float | None = N
         caption += f" Lines are means over replicates, with {level} confidence bands."
     if against == "bytes":
         caption += " A level line is the final value of a variant that sends nothing."
+    recorded = set(results.metrics.loc[results.metrics["metric"] == metric, "variant"])
+    if missing := results.metrics["variant"].nunique() - len(recorded):
+        caption += f" It is not recorded in {missing} of the variants, which have no line."
     name = metric if against == "time" else f"{metric}_by_{against}"
     return Drawing(name, caption + _left_out(results), figure)
 

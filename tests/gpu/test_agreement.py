@@ -13,6 +13,7 @@ from torch import nn
 from devsim.backends.gpu import store
 from devsim.core.errors import DivergedError
 from devsim.simulation import Simulation, decorators
+from tests.adversaries.test_against_plain import attacked
 from tests.plain import Plain, assert_agree, last
 from tests.simulation.test_against_plain import MODELS, OPTIMIZERS, PROTOCOLS, SCENARIOS
 from tests.small import small, weights
@@ -196,3 +197,19 @@ def test_divergence_names_the_same_device_and_time(gpu, changes):
             Simulation(small(changes), device=device).run()
         messages.append(str(failure.value))
     assert messages[0] == messages[1]
+
+
+@pytest.mark.parametrize(
+    ("attack", "defence", "changes"),
+    [
+        ("sign_flip", ["screen", "geometric_median"], {"probes.membership.points": 1}),
+        ("label_flip", "clipped_gossip", {"learning.loss": "balanced"}),
+        ("alie", "balance", {"learning.privacy": {"noise": 0.01, "clip": 1e-3}}),
+    ],
+)
+def test_attacks_defences_and_privacy(gpu, attack, defence, changes):
+    """A GPU draws other noise, so there is very little of it."""
+    scenario = attacked(attack, defence, changes | {"duration": 5})
+    on_cpu, on_gpu = (Simulation(scenario, device=device).run() for device in ("cpu", "cuda"))
+    np.testing.assert_allclose(weights(on_gpu), weights(on_cpu), atol=1e-5)
+    assert on_gpu.results.metrics.metric.equals(on_cpu.results.metrics.metric)

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 
+import devsim
+from devsim.contacts.network import Source
 from devsim.contacts.recorded import Recorded
 from devsim.core.errors import InputError
 from devsim.diffusion import Diffusion
+from devsim.study import mixing_report
 from devsim.study.mixing_report import summary
 from devsim.study.null_models import Question, compare_with_null_models
 from tests.diffusion.networks import random_contacts, random_trace, trace
@@ -71,3 +74,14 @@ def test_a_trace_faster_than_random_is_not_called_slow():
 def test_a_threshold_out_of_range_is_refused(threshold):
     with pytest.raises(InputError, match="threshold must lie between"):
         compare_with_null_models(with_a_straggler(), Question(threshold=threshold))
+
+
+def test_the_list_of_spreaders_is_what_the_selector_takes():
+    contacts = {"kind": "trace", "name": "sample_sociopatterns"}
+    groups = {"wide": {"devices": {"widest_influence": 2}}}
+    simulation = devsim.Simulation(devsim.load({"contacts": contacts, "groups": groups}))
+    found = compare_with_null_models(Source.parse(contacts).read(), Question(replicates=2))
+    listed = found.spreading.dropna()
+    assert sorted(listed.index[:2]) == sorted(simulation.groups["wide"])
+    assert listed["alone"].iloc[0] == listed["together"].iloc[0] == found.spreading["alone"].max()
+    assert listed.index[0] in mixing_report.summary(found).partition("influence alone")[2]
