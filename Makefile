@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint reference wheel install
+# These start browsers, workers or clusters, or simulate a thousand studies.
+SLOW := tests/explore/test_browser.py tests/robustness/test_faults.py tests/results/test_chance.py \
+	$(addprefix tests/study/test_,edits.py interruptions.py plugins.py suite.py tuning.py)
+
+.PHONY: demo test test-slow lint reference wheel install
 
 demo: install
 	$(BIN)/devsim run quickstart --out results/quickstart
 
 test: install
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 $(addprefix --ignore=,$(SLOW))
+
+test-slow: install
+	$(BIN)/pytest -n 2 $(SLOW)
 
 lint: install
 	$(BIN)/ruff check .

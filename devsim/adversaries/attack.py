@@ -84,6 +84,7 @@ class Attack(Component):
 
     @property
     def remembers(self) -> bool:
+        """Whether `me.seen` is kept up to date."""
         return self.uses_seen
 
     @property

@@ -60,9 +60,8 @@ class Attacks:
         if not (prior := task.settings.loss.class_prior):
             return Poisoned(batch, np.empty(0))
         held = task.holdings.of(me.index, time)
-        if (
-            key := (me.index, len(held))
-        ) not in self._offsets:  # It counts the labels that it uses.
+        key = me.index, len(held)
+        if key not in self._offsets:  # An attacker counts the labels that it trains on.
             parts = np.split(held, range(SAMPLES_AT_ONCE, len(held), SAMPLES_AT_ONCE))
             labels = (self._altered(me, part, 0, -k)[1] for k, part in enumerate(parts))
             counts = sum(

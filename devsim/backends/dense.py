@@ -1,30 +1,24 @@
 """The accelerator for linear models and MLPs: backpropagation in Numba, in place on each row."""
 
-import math
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from devsim.backends.dense_errors import DenseLoss, clip_each, dense_loss, output_error
 from devsim.backends.descent import Rule, descend
 from devsim.backends.executor import Executor, Predictor, Rows, is_finite
 from devsim.backends.sparse import Lists, add_product, by_input, nonzeros
-from devsim.core.arrays import Array, Floats, Indices, Integers, kernel, summing_kernel
+from devsim.core.arrays import Array, Floats, Indices, Integers, kernel
 from devsim.learning.data import Samples
 from devsim.learning.holdings import class_counts, logit_offsets
-from devsim.learning.losses import SmoothedCrossEntropy
 from devsim.learning.minibatches import Sampler, Steps, minibatch
-from devsim.learning.privacy import TINY
 from devsim.learning.task import Task
 
 GRADIENT_TILE = 32
 """The inputs whose gradient is made and used at once, so that it never leaves the cache."""
 
 EVALUATION_BATCH = 500
-
-
-CLASSES, SQUARED, ABSOLUTE, HUBER, BINARY = range(5)
-"""The losses that the kernels know."""
 
 
 class _Table(NamedTuple):
@@ -36,22 +30,13 @@ class _Table(NamedTuple):
     lists: Lists
 
 
-class _Loss(NamedTuple):
-    kind: int
-    parameter: float
-    prior: float
-    classes: Integers
-    values: Floats
-    """The targets are in one of these two, and the other is empty."""
-
-
 class DenseModel(NamedTuple):
     """The layers, the training samples and the loss, as the kernels take them."""
 
     widths: Integers
     starts: Integers
     table: _Table
-    loss: _Loss
+    loss: DenseLoss
 
 
 def has_kernels(task: Task) -> bool:
@@ -63,18 +48,6 @@ def takes_whole_steps(task: Task) -> bool:
     """Whether they can apply it too, as they go."""
     is_plain = not task.rules.any(lambda one: one.clip or not Rule.of(one))
     return has_kernels(task) and is_plain and not task.privacy
-
-
-def _loss(task: Task) -> _Loss:
-    loss, targets = task.settings.loss, task.data.train.targets
-    classes, values = np.empty(0, np.int64), np.empty((0, 0), task.layout.dtype)
-    if isinstance(loss, SmoothedCrossEntropy):
-        assert task.layout.widths
-        smoothing = float(loss.smoothing(task.layout.widths[-1]))
-        return _Loss(CLASSES, smoothing, loss.class_prior, targets, values)
-    kind = {"mse": SQUARED, "mae": ABSOLUTE, "huber": HUBER, "binary_cross_entropy": BINARY}
-    values = np.ascontiguousarray(targets.reshape(len(targets), -1), values.dtype)
-    return _Loss(kind[loss.kind], float(getattr(loss, "delta", 0)), 0.0, classes, values)
 
 
 class DenseExecutor(Executor):
@@ -91,7 +64,7 @@ class DenseExecutor(Executor):
     @cached_property
     def model(self) -> DenseModel:
         table = self._table(self._task.data.train)
-        return DenseModel(self._widths, self._starts, table, _loss(self._task))
+        return DenseModel(self._widths, self._starts, table, dense_loss(self._task))
 
     def _table(self, samples: Samples) -> _Table:
         scale, shift = (
@@ -161,8 +134,8 @@ def _gradient(
         at, size = starts[layer], widths[layer] * widths[layer + 1]
         product = np.dot(signals[-1], row[at : at + size].reshape(widths[layer + 1], -1).T)
         signals.append(_activated(product, row[at + size :], layer < len(starts) - 1))
-    error = _output_error(
-        signals[-1], _Loss(kind, parameter, prior, classes, values), batch, offsets
+    error = output_error(
+        signals[-1], DenseLoss(kind, parameter, prior, classes, values), batch, offsets
     )
     errors = [error]
     for layer in range(len(starts) - 1, 0, -1):
@@ -170,37 +143,11 @@ def _gradient(
         error = np.dot(errors[0], matrix.reshape(widths[layer + 1], -1))
         errors.insert(0, _through_relu(error, signals[layer]))
     if clip:
-        _clip_each(errors, signals, clip)
+        clip_each(errors, signals, clip)
     for layer, error in enumerate(errors):
         at, size, outputs = starts[layer], widths[layer] * widths[layer + 1], widths[layer + 1]
         np.dot(error.T, signals[layer], out[at : at + size].reshape(outputs, -1))
         out[at + size : at + size + outputs] = _column_sums(error)
-
-
-@kernel
-def _clip_each(errors: list[Floats], signals: list[Floats], clip: float) -> None:
-    """Turn the errors of a mean loss into those of the sum of each sample's clipped gradient.
-
-    A sample's gradient on a layer is an outer product, whose length is the product of two lengths
-    (Goodfellow, arXiv 1510.01799).
-    """
-    count = len(errors[0])
-    for k in range(count):
-        square = 0.0
-        for layer, error in enumerate(errors):
-            square += _square(error[k]) * (_square(signals[layer][k]) + 1)
-        factor = count * min(clip / (count * math.sqrt(square) + TINY), 1.0)
-        for error in errors:
-            for unit in range(error.shape[1]):
-                error[k, unit] *= factor
-
-
-@summing_kernel
-def _square(values: Floats) -> float:
-    total = 0.0
-    for k in range(len(values)):
-        total += np.float64(values[k]) ** 2
-    return total
 
 
 @kernel
@@ -225,7 +172,7 @@ def _add_gradient(
     values: Floats,
 ) -> None:
     table = _Table(raw, scale, shift, Lists(start, stop, place, value))
-    model = DenseModel(widths, starts, table, _Loss(kind, parameter, prior, classes, values))
+    model = DenseModel(widths, starts, table, DenseLoss(kind, parameter, prior, classes, values))
     add_gradient(model, row, (batch, offsets), out)
 
 
@@ -326,7 +273,7 @@ def backpropagate(
     """Find the gradient at `row` a layer at a time, and descend by it on `target`."""
     (widths, starts, table, loss), (batch, offsets) = model, drawn
     signals = _forward(row, widths, starts, table, batch)
-    error = _output_error(signals[-1], loss, batch, offsets)
+    error = output_error(signals[-1], loss, batch, offsets)
     for layer in range(len(starts) - 1, -1, -1):
         at, signal, outgoing = starts[layer], signals[layer], error
         matrix = _matrix(row, widths, starts, layer)
@@ -410,45 +357,6 @@ def _descend_sparse(
         gradient = np.zeros((len(tile), outputs), row.dtype)
         add_product(gradient, lists, tile, errors)
         descend(rule, row, moments, step, first * outputs, gradient.ravel())
-
-
-@kernel
-def _output_error(outputs: Floats, loss: _Loss, batch: Integers, offsets: Floats) -> Floats:
-    """Turn outputs, in place, into the gradient of the mean loss."""
-    if loss.kind == CLASSES:
-        for k in range(outputs.shape[0]):
-            for unit in range(len(offsets)):
-                outputs[k, unit] += offsets[unit]
-        return _class_error(outputs, loss.classes, batch, loss.parameter)
-    for k in range(outputs.shape[0]):
-        for unit in range(outputs.shape[1]):
-            output = outputs[k, unit]
-            gap = 1 / (1 + math.exp(-output)) if loss.kind == BINARY else output
-            gap -= loss.values[batch[k], unit]
-            if loss.kind == SQUARED:
-                gap *= 2
-            elif loss.kind == ABSOLUTE:
-                gap = np.sign(gap)
-            elif loss.kind == HUBER and abs(gap) > loss.parameter:
-                gap = math.copysign(loss.parameter, gap)
-            outputs[k, unit] = gap / outputs.size
-    return outputs
-
-
-@kernel
-def _class_error(logits: Floats, labels: Integers, batch: Integers, smoothing: float) -> Floats:
-    count, classes = logits.shape
-    for k in range(count):
-        largest, total = logits[k, 0], 0.0
-        for unit in range(classes):
-            largest = max(largest, logits[k, unit])
-        for unit in range(classes):
-            logits[k, unit] = math.exp(logits[k, unit] - largest)
-            total += logits[k, unit]
-        for unit in range(classes):
-            target = smoothing / classes + (1 - smoothing) * (unit == labels[batch[k]])
-            logits[k, unit] = (logits[k, unit] / total - target) / count
-    return logits
 
 
 @kernel

@@ -9,7 +9,8 @@ from devsim.backends import device_state
 from devsim.backends.handover import compiled_states, take_over
 from devsim.backends.hook_calls import HookCalls
 from devsim.backends.population import Population
-from devsim.backends.view import Shared, View
+from devsim.backends.shared import Shared
+from devsim.backends.view import View
 from devsim.core.arrays import Array
 
 PARTS = "hooks of attacks and defences/"

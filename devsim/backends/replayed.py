@@ -32,6 +32,9 @@ TRIALS = 2
 class _Recorded(NamedTuple):
     replay: Replay
     spans: list[slice]
+    module: BoundModule
+    compared: int
+    """The value of `resumptions` at which it last agreed with autograd."""
 
 
 class ReplayedGradients:
@@ -42,6 +45,8 @@ class ReplayedGradients:
         self._asked: Counter[int] = Counter()
         self._idle: dict[int, list[_Recorded]] = {}
         self.has_failed = self.has_succeeded = False
+        self.resumptions = 0
+        """A script may change what a model reads, such as a global, while a run is paused."""
 
     def gradients(
         self, rows: Tensor, counters: Tensor, steps: Steps, batches: Array, offsets: Floats
@@ -54,12 +59,13 @@ class ReplayedGradients:
         stacks = [rows, counters, torch.from_numpy(batches), torch.from_numpy(offsets)]
         places = [devices, devices, in_turn := list(range(len(steps))), in_turn]
         try:
-            recorded = (idle := self._idle.setdefault(size, [])).pop()
+            recorded: _Recorded | None = (idle := self._idle.setdefault(size, [])).pop()
         except IndexError:
+            recorded = None
+        if not recorded or recorded.compared != self.resumptions:
             first = [stack[own[0]] for stack, own in zip(stacks, places, strict=True)]
-            if (made := self._recorded(first)) is None:
+            if (recorded := self._checked(recorded, first)) is None:
                 return None
-            recorded = made
         keys = in_turn
         if recorded.replay.draws:
             keys = [
@@ -79,7 +85,7 @@ class ReplayedGradients:
         values, *changes = (one[0] for one in _tensors(found))
         return Gradient(values, found.spans, *changes)
 
-    def _recorded(self, inputs: list[Tensor]) -> _Recorded | None:
+    def _checked(self, recorded: _Recorded | None, inputs: list[Tensor]) -> _Recorded | None:
         # Whatever fails here, autograd goes on, and tells the user if it is a mistake.
         with (
             suppress(Exception),
@@ -87,17 +93,17 @@ class ReplayedGradients:
             seeded(0),
             warnings.catch_warnings(action="ignore"),
         ):
-            bound = BoundModule(self._task, Cpu())
-            self._task.set_mode(bound.module, True)
-            recorded = self._record(bound, inputs)
+            recorded = recorded or self._record(inputs)
             for trial in range(1, TRIALS + 1):
-                self._compare(bound, recorded, inputs, trial)
+                self._compare(recorded, inputs, trial)
             self.has_succeeded = True
-            return recorded
+            return recorded._replace(compared=self.resumptions)
         self.has_failed = True
         return None
 
-    def _record(self, bound: BoundModule, inputs: list[Tensor]) -> _Recorded:
+    def _record(self, inputs: list[Tensor]) -> _Recorded:
+        bound = BoundModule(self._task, Cpu())
+        self._task.set_mode(bound.module, True)
         samples, dtype, found = self._task.data.train, bound.row.dtype, []
         raw, targets = torch.from_numpy(samples.raw), torch.from_numpy(samples.targets)
         scale, shift = (torch.tensor(one, dtype=dtype) for one in (samples.scale, samples.shift))
@@ -114,11 +120,9 @@ class ReplayedGradients:
         replay = Replay(work, [one.clone() for one in inputs])
         if _plain_values(bound.module) != before:
             raise NotRecordable
-        return _Recorded(replay, found[-1].spans)
+        return _Recorded(replay, found[-1].spans, bound, self.resumptions)
 
-    def _compare(
-        self, bound: BoundModule, recorded: _Recorded, inputs: list[Tensor], key: int
-    ) -> None:
+    def _compare(self, recorded: _Recorded, inputs: list[Tensor], key: int) -> None:
         """Try other weights and samples, on which a value that was taken as constant shows."""
         task, random, (row, counters, which, offsets) = (
             self._task,
@@ -132,7 +136,9 @@ class ReplayedGradients:
         with seeded(key):
             untouched = next_draws()
         with seeded(key):
-            expected = _tensors(bound.gradient(row, counters, batch, self._loss_with(offsets)))
+            expected = _tensors(
+                recorded.module.gradient(row, counters, batch, self._loss_with(offsets))
+            )
             draws_in_python = next_draws() != untouched
         stacks = [one[None] for one in (row, counters, which, offsets)]
         found: list[Tensor] = []

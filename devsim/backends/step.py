@@ -93,6 +93,10 @@ class GeneralExecutor(Executor):
     def gains_from_threads(self) -> bool:
         return self._steps_are_long or bool(self._replays and self._replays.has_succeeded)
 
+    def resume(self) -> None:
+        if self._replays:
+            self._replays.resumptions += 1
+
     def gradient(
         self,
         device: int,

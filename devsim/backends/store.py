@@ -91,6 +91,11 @@ class ModelStore:
         is_dense = self.task.layout.is_packed and takes_whole_steps(self.task) and not self.gpu
         return DenseExecutor(self.task, self.rows) if is_dense else self.general
 
+    def resume(self) -> None:
+        """Take note that the user's code may have run since the last step."""
+        if "general" in vars(self):
+            self.general.resume()
+
     def _reorder_inherited(self) -> None:
         """A run that changes its protocol or optimiser may need its rows in the other order."""
         task = self.task

@@ -110,6 +110,8 @@ class Engine:
         """Run up to and including `until`, reporting the time that has been reached."""
         population = self.population
         while (start := population.now) < until:
+            if population.has_models:
+                population.models.resume()
             stop = min(until, start + self._stride, self._next_appointment())
             with self._runner.running():
                 self._run_through(stop, lambda done: progress(start + done * (stop - start)))  # noqa: B023

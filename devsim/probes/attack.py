@@ -59,8 +59,9 @@ class AttackProbe(Probe):
             yield Reading.mean_of(name, self._success(population, backdoor))
         if not population.ever_attacks.any():
             return
+        is_attacker = population.groups.is_attacker
         if not np.isnan(influence := arrays.get(exposure.INFLUENCE, np.full(1, np.nan))).any():
-            yield Reading.mean_of("attacker_influence", influence)
+            yield Reading.mean_of("attacker_influence", np.where(is_attacker, np.nan, influence))
         models, honest = population.models, np.flatnonzero(counted)
         losses = models.losses(models.task.data.test[:SAMPLES_FOR_OVERFLOW], honest)
         are_finite = models.are_finite(honest) & np.isfinite(losses)

@@ -85,3 +85,16 @@ def test_replays_agree_with_the_plain_simulator_on_any_path(protocol, monkeypatc
     simulation = devsim.Simulation(scenario).run()
     assert simulation.devices[0].population.models.general._replays.has_succeeded
     assert_agree(simulation, Plain(scenario).run())
+
+
+def test_a_global_that_changes_during_a_pause_is_not_replayed_as_it_was(monkeypatch):
+    def found(after):
+        scale = [1.0]
+        monkeypatch.setitem(REPLAYED, "scaled", lambda self, hidden, rows: hidden * scale[0])
+        monkeypatch.setattr(replayed, "STEPS_BEFORE_RECORDING", after)
+        changes = {"learning.model": {"kind": "odd", "how": "scaled"}, "learning.partition": "iid"}
+        simulation = devsim.Simulation(small(changes)).run(4)
+        scale[0] = 2.0
+        return weights(simulation.run(8))
+
+    np.testing.assert_array_equal(found(1), found(10**9))
