@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.jit._fuser import optimized_execution
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -18,8 +17,6 @@ MOST_OPERATIONS = 20_000
 _READ_VALUES = {"numpy", "tolist", "__array__", "__dlpack__", "__repr__", "__format__", "item"}
 _SHAPED_BY_VALUES = {"_pack_padded_sequence", "_ctc_loss"}
 """Besides those that torch tags so."""
-
-_without_autograd = torch._C._AutoDispatchBelowADInplaceOrView
 
 
 class NotRecordable(Exception):
@@ -66,7 +63,11 @@ class Replay:
         outputs = [one.new_empty((len(keys), *one.shape)) for one in self._outputs]
         # An LSTM keeps what its backward pass needs only while gradients are enabled. Optimising
         # would fuse operations, and round otherwise.
-        with torch.enable_grad(), _without_autograd(), optimized_execution(False):
+        with (
+            torch.enable_grad(),
+            torch._C._AutoDispatchBelowADInplaceOrView(),
+            torch.jit.optimized_execution(False),  # type: ignore[attr-defined]
+        ):
             self._each(stacks, places, self._kept, generators, outputs)
         return outputs
 

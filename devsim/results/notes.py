@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from devsim.adversaries.data_poisoning import Backdoor
 from devsim.core.time import DAY, SECOND, Duration, readable
 from devsim.engine.probe import MISSING
 from devsim.learning.metrics import Metric
@@ -177,8 +178,10 @@ def _problems(results: Readings, metrics: pd.DataFrame) -> Iterator[tuple[str, s
                 f"the models of {broken:,.3g} honest devices ended with weights or outputs that"
             )
             yield "broken", variant, f"{problem} overflow, and count as if they knew nothing."
-        is_ranked = not main or main.kind == "backdoor_success"
-        if (success := counts.get("backdoor_success", 0)) > BACKDOOR_TAKES and not is_ranked:
+        attacks = (group.get("attack") or {} for group in settings.get("groups", {}).values())
+        is_planted = any(attack.keys() >= Backdoor.model_fields.keys() for attack in attacks)
+        is_overlooked = is_planted and main and main.kind != "backdoor_success"
+        if (success := counts.get("backdoor_success", 0)) > BACKDOOR_TAKES and is_overlooked:
             problem = f"the backdoor ends with {success:.0%} success, which the ranking ignores."
             yield "backdoor", variant, f"{problem} See report.metric=backdoor_success."
         if problem := _offline(results, by_metric):
