@@ -4,6 +4,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from devsim.core.errors import InputError
 from devsim.learning.isolation import seeded
+from devsim.learning.minibatches import sampling_rate
 from devsim.learning.task import Task
 
 
@@ -16,8 +17,9 @@ def check_private(task: Task, is_pooled: bool) -> None:
             f"The counts alone cost an epsilon of {task.privacy.spent(1.0, 0):.3g}, which is past "
             "the target. Raise learning.privacy.count_noise or learning.privacy.epsilon."
         )
-    largest = task.holdings.size.sum() if is_pooled else task.holdings.size.max()
-    if not task.privacy.most_steps(rate := min(task.settings.batch_size / max(largest, 1), 1.0)):
+    holdings = task.holdings.pooled() if is_pooled else task.holdings
+    rate = sampling_rate(task.sampler._replace(holdings=holdings), int(holdings.size.argmax()))
+    if not task.privacy.most_steps(rate):
         raise InputError(
             f"The first step already costs an epsilon of {task.privacy.spent(rate, 1):.3g}, so "
             "none would be taken. The target does not set the noise: raise learning.privacy.noise, "

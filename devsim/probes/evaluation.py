@@ -85,11 +85,8 @@ class Scoring(Probe):
         if own and split.startswith("own"):
             places = [own[1].of(device) for device in range(population.size)]
             places = [one[Samples.places(len(one), self.test_samples, random)] for one in places]
-            found = models.measure_own(own[0], places, read, whole)
-            source, found = (
-                own[0],
-                [one if len(held) else nothing for one, held in zip(found, places, strict=True)],
-            )
+            found = models.measure_own(source := own[0], places, read, whole)
+            found = [one if len(held) else nothing for one, held in zip(found, places, strict=True)]
         else:
             samples = own[0][np.sort(own[1].pool)] if own else task.data.test
             source = samples.some(self.test_samples, random)
